@@ -1,0 +1,1 @@
+"""Compaction: what is kept word for word, what is summarised, and by whom."""

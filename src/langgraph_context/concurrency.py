@@ -1,0 +1,58 @@
+"""Logic is written once, as blocking code; async callers reach it through worker threads.
+
+So the sync API works inside a running loop, the async API works on any loop (Windows' proactor
+included), and neither queries nor token counting ever hold up a loop.
+"""
+
+import asyncio
+import contextvars
+import functools
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_MAX_THREADS = 64
+
+# Not the loop's default executor: an application's slow sync tools can fill that one.
+_executor: ThreadPoolExecutor | None = None
+_executor_lock = threading.Lock()
+
+#: The loop of the async caller on whose behalf this thread works, if there is one.
+calling_loop: contextvars.ContextVar[asyncio.AbstractEventLoop | None] = contextvars.ContextVar(
+    "calling_loop", default=None
+)
+
+
+async def run_blocking(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Await a blocking call, which runs on a worker thread with the caller's context."""
+    global _executor
+    context = contextvars.copy_context()
+    context.run(calling_loop.set, asyncio.get_running_loop())
+    with _executor_lock:
+        _executor = _executor or ThreadPoolExecutor(_MAX_THREADS, "langgraph-context")
+        future = _executor.submit(lambda: context.run(function, *args, **kwargs))
+    return await asyncio.wrap_future(future)
+
+
+def async_twin(method: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """Make the `a`-prefixed twin of a blocking method: `asearch = async_twin(search)`."""
+
+    @functools.wraps(method)
+    async def twin(*args: P.args, **kwargs: P.kwargs) -> T:
+        return await run_blocking(method, *args, **kwargs)
+
+    twin.__name__ = f"a{method.__name__}"
+    return twin
+
+
+def release_threads() -> None:
+    """End the worker threads once their calls return. Later calls start new ones."""
+    global _executor
+    with _executor_lock:
+        executor, _executor = _executor, None
+    if executor is not None:
+        executor.shutdown()

@@ -1,0 +1,1 @@
+"""Thin adapters between LangGraph and the pipeline."""
