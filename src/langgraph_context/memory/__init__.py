@@ -1,0 +1,1 @@
+"""Long-term memory: stored facts, the index of past turns, and recall from both."""

@@ -1,0 +1,87 @@
+"""The default embedder: a small sentence model on ONNX Runtime, with no PyTorch."""
+
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from langchain_core.embeddings import Embeddings
+
+from langgraph_context.errors import EmbeddingError
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+
+# The tokenizer's file says 128, which would drop the end of most passages.
+_MAX_TOKENS = 256
+
+
+class LocalEmbeddings(Embeddings):
+    """A mean-pooled ONNX model from Hugging Face or a folder, loaded at its first use."""
+
+    def __init__(self, model: str | Path = DEFAULT_MODEL) -> None:
+        self.model = str(model)
+        self._parts: tuple[Any, Any] | None = None
+        self._loading = threading.Lock()
+
+    @property
+    def loaded(self) -> bool:
+        return self._parts is not None
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        return [self.embed_query(text) for text in texts]
+
+    def embed_query(self, text: str) -> list[float]:
+        # One text at a time: on a CPU, padding a batch costs more than batching saves.
+        tokenizer, session = self._load()
+        ids = np.array([tokenizer.encode(text).ids], dtype=np.int64)
+        inputs = {
+            "input_ids": ids,
+            "attention_mask": np.ones_like(ids),
+            "token_type_ids": np.zeros_like(ids),
+        }
+        feed = {wanted.name: inputs[wanted.name] for wanted in session.get_inputs()}
+        vector: list[float] = session.run(None, feed)[0][0].mean(axis=0).tolist()
+        return vector
+
+    def _load(self) -> tuple[Any, Any]:
+        with self._loading:
+            if self._parts is None:
+                self._parts = self._tokenizer(), self._session()
+            return self._parts
+
+    def _tokenizer(self) -> Any:
+        from tokenizers import Tokenizer
+
+        tokenizer = Tokenizer.from_file(self._file("tokenizer.json"))
+        tokenizer.enable_truncation(_MAX_TOKENS)
+        tokenizer.no_padding()
+        return tokenizer
+
+    def _session(self) -> Any:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        # Callers bring their own threads, and the model shares the machine with the agent.
+        options.intra_op_num_threads = 1
+        return onnxruntime.InferenceSession(
+            self._file("onnx/model.onnx"), options, providers=["CPUExecutionProvider"]
+        )
+
+    def _file(self, name: str) -> str:
+        if Path(self.model).is_dir():
+            return str(Path(self.model, name))
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+        # A model that is already here needs no network, not even for a check.
+        if isinstance(cached := try_to_load_from_cache(self.model, name), str):
+            return cached
+        try:
+            return hf_hub_download(self.model, name)
+        except Exception as error:
+            raise EmbeddingError(
+                f"{self.model} could not be downloaded ({type(error).__name__}). Check the "
+                "network, or pass embeddings= a folder with onnx/model.onnx and tokenizer.json."
+            ) from error
