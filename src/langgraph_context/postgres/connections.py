@@ -1,0 +1,69 @@
+"""How every connection is made, and how its failures are told."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from langgraph_context.errors import ConfigurationError, StorageError
+
+if TYPE_CHECKING:
+    import psycopg
+
+Connection: TypeAlias = "psycopg.Connection[Any]"
+
+_DEFAULTS = {"connect_timeout": "10", "application_name": "langgraph-context"}
+
+
+def connection_options(url: str) -> dict[str, Any]:
+    """Return psycopg's arguments. Nothing is prepared, as a pooler may swap the server's side."""
+    import psycopg
+    from psycopg.conninfo import conninfo_to_dict
+
+    try:
+        given = conninfo_to_dict(url)
+    except psycopg.ProgrammingError:
+        # libpq's own message quotes the URL, password and all.
+        raise ConfigurationError(
+            "The database URL is malformed or has an option that libpq does not know. Write it as "
+            "postgresql://user:password@host:port/name, with special characters percent-encoded."
+        ) from None
+    return {**_DEFAULTS, **given, "client_encoding": "utf8", "prepare_threshold": None}
+
+
+def connect(url: str, *, autocommit: bool = True) -> Connection:
+    """Open a connection outside the pool."""
+    import psycopg
+
+    options = connection_options(url)
+    # An unescaped @ makes libpq take the end of the password for the host, and report it.
+    if "@" in options.get("host", "")[1:]:
+        raise ConfigurationError("The database URL has a second @. In a password, write it %40.")
+    try:
+        return psycopg.connect(autocommit=autocommit, **options)
+    except psycopg.OperationalError as error:
+        raise StorageError(
+            f"Cannot connect to PostgreSQL: {_first_line(error)}. "
+            "Check the URL, and that the server is running."
+        ) from None
+
+
+@contextlib.contextmanager
+def storage_errors() -> Iterator[None]:
+    """Turn the failures that an operator can mend into a `StorageError`."""
+    import psycopg
+
+    try:
+        yield
+    except psycopg.errors.InsufficientPrivilege as error:
+        raise StorageError(
+            f"PostgreSQL refused: {_first_line(error)}. Grant this role what is missing, or run "
+            "`langgraph-context db upgrade` as one that may create schemas and extensions."
+        ) from error
+    except (psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction) as error:
+        raise StorageError(
+            f"PostgreSQL failed: {_first_line(error)}. Check the server, then try again."
+        ) from error
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0].rstrip(".")

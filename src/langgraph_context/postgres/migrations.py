@@ -1,0 +1,126 @@
+"""Applies the Alembic revisions, in one transaction, however many processes try at once.
+
+A revision's file is named after its id, so Alembic is imported only when there is work to do.
+"""
+
+import threading
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from langgraph_context.errors import ConfigurationError, StorageError
+from langgraph_context.logs import Logger
+from langgraph_context.postgres.connections import Connection, connect, storage_errors
+from langgraph_context.postgres.tenancy import SCHEMA
+
+if TYPE_CHECKING:
+    import sqlalchemy
+
+log = Logger(__name__)
+
+_LOCK_KEY = int.from_bytes(b"lgctxmig")
+_PATIENCE_SECONDS = 600
+
+# Alembic keeps the running migration in module globals.
+_alembic_lock = threading.Lock()
+
+
+def script_folder() -> Path:
+    """Return Alembic's folder: inside the package in a wheel, at the top of a checkout."""
+    packaged = Path(__file__).with_name("alembic")
+    return packaged if packaged.is_dir() else Path(__file__).parents[3] / "alembic"
+
+
+def revisions() -> list[str]:
+    """Return the ids of this release's revisions, oldest first."""
+    files = (script_folder() / "versions").glob("[0-9]*_*.py")
+    return sorted(file.name.partition("_")[0] for file in files)
+
+
+def current(url: str) -> str | None:
+    """Return the database's revision, or None if it has never been set up."""
+    with storage_errors(), connect(url) as conn:
+        return _revision(conn)
+
+
+def upgrade(url: str, revision: str = "head") -> str | None:
+    """Apply what is missing up to a revision, and return the one that the database is then at."""
+    target = revisions()[-1] if revision == "head" else _known(revision)
+    found = current(url)
+    if found is not None and found not in revisions():
+        raise StorageError(
+            f"The database is at revision {found}, from a newer langgraph-context than this one, "
+            f"which ends at {revisions()[-1]}. Upgrade the package."
+        )
+    if found is not None and found >= target:
+        return found
+    return _migrate(url, "upgrade", target)
+
+
+def downgrade(url: str, revision: str) -> str | None:
+    """Undo revisions, and drop their data, down to an id, by one ("-1") or all ("base")."""
+    target = revision if revision in ("base", "-1") else _known(revision)
+    found = current(url)
+    if found is None or (target.isdigit() and found <= target):
+        return found
+    return _migrate(url, "downgrade", target)
+
+
+def _known(revision: str) -> str:
+    if revision not in revisions():
+        raise ConfigurationError(
+            f"There is no revision {revision!r}. Give one of {', '.join(revisions())}."
+        )
+    return revision
+
+
+def _revision(conn: Connection) -> str | None:
+    table = f"{SCHEMA}.alembic_version"
+    if conn.execute("SELECT to_regclass(%s)", [table]).fetchone() == (None,):
+        return None
+    row = conn.execute(f"SELECT version_num FROM {table}").fetchone()
+    return str(row[0]) if row else None
+
+
+def _migrate(url: str, direction: Literal["upgrade", "downgrade"], target: str) -> str | None:
+    import sqlalchemy
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config()
+    config.set_main_option("script_location", str(script_folder()).replace("%", "%%"))
+    engine = sqlalchemy.create_engine(
+        "postgresql+psycopg://",
+        creator=lambda: connect(url, autocommit=False),
+        poolclass=sqlalchemy.NullPool,
+        isolation_level="READ COMMITTED",
+    )
+    with _alembic_lock, storage_errors():
+        try:
+            with engine.connect() as connection:
+                _take_turn(connection)
+                config.attributes["connection"] = connection
+                getattr(command, direction)(config, target)
+                connection.commit()
+        except sqlalchemy.exc.DBAPIError as error:
+            raise error.orig or error from None
+    reached = current(url)
+    log.info("migrated", revision=reached)
+    return reached
+
+
+def _take_turn(connection: "sqlalchemy.Connection") -> None:
+    """Begin a transaction that holds the migration lock.
+
+    The lock is the transaction's, so it works through a pooler. It is polled, since a waiter's
+    open transaction would deadlock with an index that is being built concurrently.
+    """
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not connection.exec_driver_sql(f"SELECT pg_try_advisory_xact_lock({_LOCK_KEY})").scalar():
+        connection.rollback()
+        if time.monotonic() > deadline:
+            raise StorageError(
+                f"Another process has been migrating the database for {_PATIENCE_SECONDS} seconds. "
+                "Wait for it, or end it: an unfinished migration changes nothing."
+            )
+        time.sleep(0.05)

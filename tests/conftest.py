@@ -1,0 +1,68 @@
+"""One embedded PostgreSQL serves the whole run, and each test gets a database of its own."""
+
+import getpass
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from langgraph_context.postgres.database import Database
+from langgraph_context.postgres.embedded import EmbeddedServer
+from tests.support.databases import ORDINARY_ROLE, migrated_template, new_database, url_of
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=100,
+    # Examples share their test's database, and keep apart by tenant or thread.
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    """The server, which parallel workers share. Tests that kill one start their own."""
+    folder = Path(tempfile.gettempdir()) / f"langgraph-context-tests-{getpass.getuser()}"
+    with EmbeddedServer(folder, {"fsync": "off", "full_page_writes": "off"}) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def database_template(postgres_server):
+    return migrated_template(postgres_server)
+
+
+@pytest.fixture
+def empty_database_url(postgres_server, database_template):
+    """A superuser's URL of a database with nothing in it."""
+    with new_database(postgres_server.start()) as name:
+        yield url_of(postgres_server.start(), name)
+
+
+@pytest.fixture
+def database_url(postgres_server, database_template):
+    """A superuser's URL of a fresh, migrated database."""
+    with new_database(postgres_server.start(), database_template) as name:
+        yield url_of(postgres_server.start(), name)
+
+
+@pytest.fixture
+def ordinary_url(database_url):
+    """The same database as the role that owns its tables, which row-level security binds."""
+    return database_url.replace("postgres@", f"{ORDINARY_ROLE}@")
+
+
+@pytest.fixture
+def database(database_url):
+    with Database(database_url) as db:
+        yield db
+
+
+@pytest.fixture
+def ordinary_database(ordinary_url):
+    with Database(ordinary_url) as db:
+        yield db
