@@ -1,0 +1,1 @@
+"""What is known about models: windows, prices, tokenizers, clients, usage and failures."""

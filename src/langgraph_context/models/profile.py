@@ -1,0 +1,170 @@
+"""What the library needs to know about a model, from its name or from its client."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from langgraph_context.errors import ConfigurationError
+from langgraph_context.models.catalogue import Prices, canonical_provider, listing_of, split_name
+from langgraph_context.models.families import family_of
+from langgraph_context.working.dialect import Dialect
+from langgraph_context.working.media import MediaRules
+
+_NAME_FIELDS = ("model_name", "model", "model_id", "model_path", "deployment_name")
+_URL_FIELDS = ("base_url", "api_base", "openai_api_base", "anthropic_api_url", "azure_endpoint")
+_REPLY_FIELDS = (
+    "max_completion_tokens",
+    "max_tokens",
+    "max_output_tokens",
+    "num_predict",
+    "max_new_tokens",
+)
+_NESTED_FIELDS = ("model_kwargs", "options")
+_MAX_WRAPPERS = 16
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelProfile:
+    """A model's limits, prices and rules. Whatever is unknown is None."""
+
+    name: str = ""
+    """The name that the provider knows it by, without a `provider/` prefix."""
+
+    provider: str | None = None
+    """As LiteLLM spells it: `openai`, `anthropic`, `gemini`, `ollama`, `hosted_vllm`."""
+
+    window: int | None = None
+    max_output: int | None = None
+
+    reply_tokens: int | None = None
+    """The limit on replies that the user set on the chat model."""
+
+    tokenizer: str | None = None
+    prices: Prices | None = None
+    dialect: Dialect = field(default_factory=Dialect)
+    media: MediaRules = field(default_factory=MediaRules, repr=False)
+    base_url: str | None = field(default=None, repr=False)
+
+    chat_model: Any = field(default=None, compare=False, repr=False)
+    """The client itself, without the bindings, retries or fallbacks that were around it."""
+
+    @property
+    def litellm_name(self) -> str:
+        return f"{self.provider}/{self.name}" if self.provider else self.name
+
+
+_UNKNOWN = ModelProfile()
+
+
+def profile_of(model: object) -> ModelProfile:
+    """Describe a LiteLLM or `provider:model` name, a chat model or a runnable around one."""
+    if model is None:
+        return _UNKNOWN
+    if isinstance(model, ModelProfile):
+        return model
+    if isinstance(model, str):
+        if not model.strip():
+            raise ConfigurationError("The model's name is blank. Give one such as 'gpt-4o'.")
+        return _named(model.strip(), None)
+    if not hasattr(model, "invoke"):
+        raise ConfigurationError(
+            f"The model is a {type(model).__name__}. Give a LiteLLM name or a LangChain chat model."
+        )
+    return _of_client(*_unwrapped(model))
+
+
+@functools.lru_cache(maxsize=512)
+def _named(name: str, provider: str | None) -> ModelProfile:
+    if not name:
+        return ModelProfile(provider=provider)
+    if provider is None:
+        provider, name = split_name(name)
+    listing, family = listing_of(provider, name), family_of(name)
+    return ModelProfile(
+        name=name,
+        provider=provider or listing.provider,
+        window=listing.window,
+        max_output=listing.max_output,
+        tokenizer=family.tokenizer,
+        prices=listing.prices,
+        dialect=family.dialect,
+        media=family.media,
+    )
+
+
+def _unwrapped(model: Any) -> tuple[Any, dict[str, Any]]:
+    """Return the client inside a runnable, and the arguments that were bound to it."""
+    bound: dict[str, Any] = {}
+    for _ in range(_MAX_WRAPPERS):
+        fields = getattr(model, "__dict__", {})
+        if "_default_config" in fields and fields["_default_config"].get("model"):
+            return model, {**fields["_default_config"], **bound}  # A configurable init_chat_model.
+        if "steps__" in fields:  # The raw half of `with_structured_output(include_raw=True)`.
+            inner = next(iter(fields["steps__"].values()), None)
+        elif "first" in fields:
+            steps = [fields["first"], *fields["middle"], fields["last"]]
+            inner = next((s for s in steps if "cache" in vars(_unwrapped(s)[0])), None)
+        else:
+            inner = fields.get("bound") or fields.get("runnable") or fields.get("default")
+        if not hasattr(inner, "invoke"):
+            break
+        bound = {**fields.get("kwargs", {}), **bound}
+        model = inner
+    return model, bound
+
+
+def _of_client(client: Any, bound: Mapping[str, Any]) -> ModelProfile:
+    own = getattr(client, "__dict__", {})
+    # What is bound overrides what the client was made with.
+    layers = [
+        layer
+        for fields in (bound, own)
+        for layer in (fields, *map(fields.get, _NESTED_FIELDS))
+        if layer and isinstance(layer, dict)
+    ]
+    provider = _first(layers, ("custom_llm_provider", "model_provider"), str)
+    named = _named(
+        _first(layers, _NAME_FIELDS, str) or "",
+        canonical_provider(provider) if provider else _provider_of(type(client)),
+    )
+    declared = own.get("profile") if isinstance(own.get("profile"), dict) else {}
+    max_output = declared.get("max_output_tokens") or named.max_output
+    reply_tokens = _first(layers, _REPLY_FIELDS, int)
+    # Ollama spells "no limit" as a negative, and ChatAnthropic fills in the model's maximum.
+    if reply_tokens and (reply_tokens < 0 or reply_tokens == max_output):
+        reply_tokens = None
+    loaded_window = _first(layers, ("num_ctx", "n_ctx"), int)
+    return replace(
+        named,
+        window=loaded_window or declared.get("max_input_tokens") or named.window,
+        max_output=max_output,
+        reply_tokens=reply_tokens,
+        base_url=_first(layers, _URL_FIELDS, str),
+        chat_model=client,
+    )
+
+
+def _first(layers: list[dict[str, Any]], keys: tuple[str, ...], kind: type) -> Any:
+    for layer in layers:
+        for key in keys:
+            if (value := layer.get(key)) and isinstance(value, kind):
+                return value
+    return None
+
+
+@functools.lru_cache(maxsize=128)
+def _provider_of(client_type: type) -> str | None:
+    """Name the provider by the package that the client, or a class that it extends, is from."""
+    for base in client_type.__mro__:
+        package = base.__module__.partition(".")[0]
+        if base.__name__ == "AzureChatOpenAI":
+            return "azure"
+        if base.__name__ == "ChatLlamaCpp":
+            return "llamacpp"
+        if package in ("langchain_core", "langchain_litellm", "langchain_community"):
+            return None
+        if package.startswith("langchain_"):
+            name = package.removeprefix("langchain_")
+            return "bedrock" if name == "aws" else canonical_provider(name)
+    return None

@@ -1,0 +1,186 @@
+"""The one reader of users' JSON and JSON Lines files, however they were saved."""
+
+import codecs
+import gzip
+import json
+import re
+import sys
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, NoReturn
+
+from langgraph_context.errors import InputError
+
+#: The most that a file may hold, after gunzip.
+MAX_BYTES = 512 * 2**20
+MAX_NESTING = 100
+
+_CHUNK = 2**20
+_SPACE = re.compile(r"[\s\ufeff\x1a]*")
+_NEWLINE = re.compile(r"\r\n?")
+# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_OTHER_FORMATS = {b"PK\x03\x04": "zip", b"\xfd7zXZ": "xz", b"BZh": "bzip2", b"\x28\xb5/": "zstd"}
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """A JSON value, and where it starts in its file."""
+
+    value: Any
+    source: str
+    line: int
+
+    def error(self, cause: str) -> InputError:
+        """Make the error for a record that cannot be used."""
+        return InputError(f"{self.source}, line {self.line}: {cause}")
+
+
+def read_records(path: str | Path, *, max_bytes: int = MAX_BYTES) -> Iterator[Record]:
+    """Yield the values in a file: each line of JSON Lines, each item of an array, or one object.
+
+    `-` is standard input. Anything unreadable raises an `InputError` with its line and cause.
+    """
+    source = "standard input" if path == "-" else str(path)
+    return _Parser(read_text(path, max_bytes=max_bytes), source).records()
+
+
+def read_text(path: str | Path, *, max_bytes: int = MAX_BYTES) -> str:
+    """Read UTF-8, UTF-16 or UTF-32 text, gzipped or not, with its line ends made `\\n`."""
+    try:
+        if path == "-":
+            content = _content(sys.stdin.buffer, max_bytes)
+        else:
+            with Path(path).expanduser().open("rb") as file:
+                content = _content(file, max_bytes)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is a damaged gzip file ({error}). Copy it again.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    if len(content) > max_bytes:
+        raise InputError(
+            f"{path} holds more than {max_bytes / 2**20:g} MB, the limit. Split it into parts."
+        )
+    for magic, name in _OTHER_FORMATS.items():
+        if content.startswith(magic):
+            raise InputError(f"{path} is a {name} archive. Unpack it, or use gzip.")
+    return _NEWLINE.sub("\n", _decoded(content, path))
+
+
+def _content(file: Any, max_bytes: int) -> bytearray:
+    stream: IO[bytes] | gzip.GzipFile = file
+    if file.peek(2)[:2] == b"\x1f\x8b":
+        stream = gzip.GzipFile(fileobj=file)
+    content = bytearray()
+    while len(content) <= max_bytes and (chunk := stream.read(_CHUNK)):
+        content += chunk
+    return content
+
+
+def _decoded(content: bytearray, path: str | Path) -> str:
+    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), None)
+    encoding = encoding or json.detect_encoding(bytes(content[:4]))
+    try:
+        return content.decode(encoding, "surrogatepass")
+    except UnicodeDecodeError as error:
+        line = content[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise InputError(
+            f"{path}, line {line}: this is not {encoding.upper().removesuffix('-SIG')} text. "
+            "Save the file as UTF-8."
+        ) from None
+
+
+class _Parser:
+    """Walks the top level by hand, so that every record knows its line."""
+
+    def __init__(self, text: str, source: str) -> None:
+        self._text = text
+        self._source = source
+        self._position = 0
+        self._line = 1
+        # People paste text with raw tabs into strings, and nothing is ambiguous about it.
+        self._decoder = json.JSONDecoder(strict=False)
+
+    def records(self) -> Iterator[Record]:
+        if self._next() == "[":
+            start = self._position, self._line
+            items = list(self._items())
+            if not self._next():
+                yield from items
+                return
+            # More follows, so this is JSON Lines whose values are arrays.
+            self._position, self._line = start
+        while self._next():
+            yield self._record()
+            if self._next() == ",":
+                self._move(self._position + 1)
+
+    def _items(self) -> Iterator[Record]:
+        self._move(self._position + 1)
+        while self._next() != "]":
+            if not self._next():
+                self._fail("the file ends inside its array. It may have been cut short.")
+            yield self._record()
+            if self._next() == ",":
+                self._move(self._position + 1)
+            elif self._next() not in ("]", ""):
+                self._fail("not valid JSON: expecting ',' or ']' between the array's items.")
+        self._move(self._position + 1)
+
+    def _record(self) -> Record:
+        too_deep = f"values nest more than {MAX_NESTING} deep, the limit. Flatten them."
+        try:
+            value, end = self._decoder.raw_decode(self._text, self._position)
+        except json.JSONDecodeError as error:
+            self._fail(self._explain(error))
+        except RecursionError:
+            self._fail(too_deep)
+        except ValueError:
+            self._fail("a number has too many digits. Write it as a string.")
+        if _nests_too_deep(value):
+            self._fail(too_deep)
+        record = Record(value, self._source, self._line)
+        self._move(end)
+        return record
+
+    def _explain(self, error: json.JSONDecodeError) -> str:
+        cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        cause = cause[0].lower() + cause[1:]
+        if error.lineno == self._line:
+            return f"not valid JSON: {cause} at column {error.colno}."
+        return (
+            f"the value that starts here is not valid JSON: {cause} "
+            f"at line {error.lineno}, column {error.colno}."
+        )
+
+    def _next(self) -> str:
+        """Skip blank space, and return the character after it."""
+        space = _SPACE.match(self._text, self._position)
+        self._move(space.end() if space else self._position)
+        return self._text[self._position : self._position + 1]
+
+    def _move(self, position: int) -> None:
+        self._line += self._text.count("\n", self._position, position)
+        self._position = position
+
+    def _fail(self, cause: str) -> NoReturn:
+        raise Record(None, self._source, self._line).error(cause) from None
+
+
+def _nests_too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return False
+        level = [
+            x for item in containers for x in (item.values() if isinstance(item, dict) else item)
+        ]
+    return True
