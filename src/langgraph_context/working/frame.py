@@ -1,0 +1,160 @@
+"""The frame: what a prompt holds besides the conversation, and the room that this leaves."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
+from langchain_core.utils.function_calling import convert_to_openai_tool
+
+from langgraph_context.errors import BudgetError, InputError
+from langgraph_context.working.convert import as_messages
+from langgraph_context.working.dialect import Dialect
+from langgraph_context.working.log import Entry, Log
+from langgraph_context.working.messages import text_of
+from langgraph_context.working.repair import merged, without_blanks
+from langgraph_context.working.shorten import READER_TOOL, shortened
+
+Task = str | Mapping[str, Any]
+
+# Some applications add a system message at every turn. Unbounded, those would fill the window.
+_LATE_SYSTEM_SHARE = 0.25
+
+
+def tool_schemas(tools: Iterable[Any] | None) -> tuple[dict[str, Any], ...]:
+    """Return OpenAI-style schemas. A dict in no known style, a provider's own tool, stays as is."""
+    schemas = []
+    for tool in tools or ():
+        try:
+            schemas.append(convert_to_openai_tool(tool))
+        except (ValueError, KeyError, TypeError) as error:
+            if not isinstance(tool, Mapping):
+                raise InputError(
+                    f"A {type(tool).__name__} is not a tool. Give LangChain tools, functions, "
+                    "Pydantic models or JSON schemas."
+                ) from error
+            schemas.append(dict(tool))
+    return tuple(schemas)
+
+
+def as_system(system_prompt: object) -> BaseMessage | None:
+    if isinstance(system_prompt, str):
+        return SystemMessage(system_prompt)
+    if system_prompt is None:
+        return None
+    messages = as_messages(system_prompt)
+    if not messages or any(message.type != "system" for message in messages):
+        raise InputError("system_prompt must be a string or a SystemMessage.")
+    return merged(messages) if len(messages) > 1 else messages[0]
+
+
+def task_message(task: Task | None) -> tuple[HumanMessage | None, str | None]:
+    """Return a task as the prompt's closing message, and the words that drive retrieval."""
+    if task is not None and not isinstance(task, str | Mapping):
+        raise InputError(f"task is a {type(task).__name__}. Give a string or a dict.")
+    details = dict(task) if isinstance(task, Mapping) else {"description": task}
+    description = str(details.pop("description", None) or "")
+    lines = [
+        f"{name}: {v if isinstance(v, str) else json.dumps(v, ensure_ascii=False, default=str)}"
+        for name, v in details.items()
+    ]
+    text = "\n".join(filter(None, [description, *lines]))
+    return (HumanMessage(text), description or text) if text.strip() else (None, None)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Frame:
+    """The fixed parts of one prompt. All sizes are by our own count."""
+
+    #: The most that the whole prompt may take.
+    limit: int
+    system: BaseMessage | None = None
+    #: The system message, and the tokens that open the reply.
+    system_tokens: int = 0
+    tool_tokens: int = 0
+    #: The log's system messages that `system` holds.
+    hoisted: frozenset[int] = frozenset()
+    dialect: Dialect = field(default_factory=Dialect)
+    #: Whether the agent has the tool that reads originals back.
+    readable: bool = False
+    #: Whether the log's last entry is a task that was given apart from the messages.
+    ends_on_task: bool = False
+
+    @classmethod
+    def around(
+        cls,
+        log: Log,
+        *,
+        limit: int,
+        system: BaseMessage | None,
+        tools: tuple[dict[str, Any], ...],
+        dialect: Dialect,
+        ends_on_task: bool = False,
+    ) -> Self:
+        """Gather all system content into one message, and weigh it and the tools."""
+        hoisted = _hoisted(log, system, int(limit * _LATE_SYSTEM_SHARE))
+        parts = [without_blanks(part) for part in (system, *hoisted.values()) if part is not None]
+        parts = [part for part in parts if part.content]
+        system = merged(parts) if len(parts) > 1 else next(iter(parts), None)
+        counter = log.counter
+        return cls(
+            limit=limit,
+            system=system,
+            system_tokens=counter.reply_overhead + (counter.message(system) if system else 0),
+            tool_tokens=counter.tools(list(tools)) if tools else 0,
+            hoisted=frozenset(hoisted),
+            dialect=dialect,
+            readable=any(tool.get("function", tool).get("name") == READER_TOOL for tool in tools),
+            ends_on_task=ends_on_task,
+        )
+
+    @property
+    def fixed(self) -> int:
+        return self.system_tokens + self.tool_tokens
+
+    @property
+    def room(self) -> int:
+        """What is left for the conversation and for recalled text."""
+        return self.limit - self.fixed
+
+    def check(self) -> None:
+        if self.room <= 0:
+            raise BudgetError(
+                f"The system prompt ({self.system_tokens:,} tokens) and the tools "
+                f"({self.tool_tokens:,}) take {self.fixed:,} tokens, but the prompt budget is "
+                f"{self.limit:,}. Shorten them, raise the window or lower reply_tokens."
+            )
+
+
+def _hoisted(log: Log, given: BaseMessage | None, late_limit: int) -> dict[int, BaseMessage]:
+    """Choose the log's system messages, each text once: all that lead it, and the newest others."""
+    said = {text_of(given).strip()} if given else set()
+    chosen: dict[int, BaseMessage] = {}
+    late: dict[str, list[int]] = {}
+    for index, position in enumerate(log.system_positions):
+        entry = log.entries[position]
+        text = entry.text.strip()
+        if text in said:
+            continue
+        if position == index or entry.pinned:
+            said.add(text)
+            chosen[position] = entry.message
+        else:
+            late.setdefault(text, []).append(position)
+
+    room = late_limit
+    # A repeated text ranks by its newest occurrence and stands at its first, so that repeating
+    # it changes nothing in the prompt.
+    for text, (first, *_) in sorted(late.items(), key=lambda item: -item[1][-1]):
+        entry = log.entries[first]
+        if text not in said and (entry.tokens <= room or room == late_limit):
+            chosen[first] = _within(entry, room, log)
+            room -= min(entry.tokens, room)
+    return dict(sorted(chosen.items()))
+
+
+def _within(entry: Entry, limit: int, log: Log) -> BaseMessage:
+    if entry.tokens <= limit:
+        return entry.message
+    return shortened(entry, limit, log.counter, readable=False)

@@ -1,0 +1,175 @@
+"""A conversation, indexed: counted, fingerprinted and chained by digests."""
+
+import hashlib
+import json
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self, overload
+
+from langchain_core.messages import BaseMessage
+
+from langgraph_context.working.convert import as_items, expand
+from langgraph_context.working.messages import (
+    copy_data,
+    copy_message,
+    is_command,
+    is_pinned,
+    text_of,
+)
+from langgraph_context.working.tokens import TokenCounter
+
+Role = Literal["system", "user", "assistant", "tool", "command"]
+
+_ROLES: dict[str, Role] = {"system": "system", "human": "user", "ai": "assistant", "tool": "tool"}
+
+
+def digest_of(*parts: object) -> str:
+    """Return a hash of JSON-like values that is the same in every process."""
+    encoded = json.dumps(parts, sort_keys=True, default=str, skipkeys=True).encode()
+    return hashlib.blake2b(encoded, digest_size=16).hexdigest()
+
+
+def fingerprint_of(message: BaseMessage) -> str:
+    """Identify what a message says. Ids and metadata are left out: they change on a re-send."""
+    calls = [(call["name"], call["args"]) for call in getattr(message, "tool_calls", ())]
+    try:
+        return digest_of(message.type, message.name, message.content, calls)
+    except TypeError:  # keys of mixed types cannot be sorted
+        return digest_of(message.type, message.name, repr(message.content), repr(calls))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Entry:
+    """One message of a log. `message` is the log's own copy, and must not be edited."""
+
+    message: BaseMessage
+    role: Role
+    text: str
+    tokens: int
+    pinned: bool
+    fingerprint: str
+    #: The hash chain over the log, up to and including this entry.
+    digest: str
+    #: The log's tokens, up to and including this entry.
+    running_tokens: int
+    #: Costly derivations, such as the shortened form, which live as long as the entry.
+    memo: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+
+    @property
+    def reference(self) -> str:
+        """The name by which a placeholder lets the agent ask for the original."""
+        return self.fingerprint[:8]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Log(Sequence[Entry]):
+    """An immutable conversation. Successive logs of one thread share their entries."""
+
+    counter: TokenCounter
+    entries: tuple[Entry, ...] = ()
+    system_positions: tuple[int, ...] = ()
+    pinned_positions: tuple[int, ...] = ()
+    # What each item looked like when it was read, and how many entries there were after it.
+    _seen: list[Any] = field(default_factory=list)
+    _lengths: list[int] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, messages: object, counter: TokenCounter) -> Self:
+        return cls(counter).updated(messages)
+
+    def updated(self, messages: object) -> Self:
+        """Return the log of `messages`, reading only from the first that is new or edited."""
+        items = as_items(messages)
+        unchanged = self._unchanged(items)
+        if unchanged == len(items) == len(self._seen):
+            return self
+
+        seen, lengths = self._seen[:unchanged], self._lengths[:unchanged]
+        start = lengths[-1] if lengths else 0
+        entries = list(self.entries[:start])
+        for index in range(unchanged, len(items)):
+            item = items[index]
+            converted = expand(item, index)
+            for message in converted:
+                entries.append(self._entry(message, entries[-1] if entries else None))
+            as_given = converted[0] is item
+            seen.append(entries[-1].message.__dict__ if as_given else copy_data(_state(item)))
+            lengths.append(len(entries))
+
+        added = range(start, len(entries))
+        systems = [position for position in added if entries[position].role == "system"]
+        pins = [position for position in added if entries[position].pinned]
+        return type(self)(
+            self.counter,
+            tuple(entries),
+            (*self.system_positions[: bisect_left(self.system_positions, start)], *systems),
+            (*self.pinned_positions[: bisect_left(self.pinned_positions, start)], *pins),
+            seen,
+            lengths,
+        )
+
+    def digest(self, length: int | None = None) -> str:
+        """Return the digest of the first `length` entries, or of all."""
+        length = len(self) if length is None else length
+        return self.entries[length - 1].digest if length else ""
+
+    def begins_with(self, length: int, digest: str) -> bool:
+        return 0 <= length <= len(self) and self.digest(length) == digest
+
+    def tokens_before(self, position: int) -> int:
+        return self.entries[position - 1].running_tokens if position else 0
+
+    def newest(self, *roles: Role) -> int | None:
+        """Return the position of the newest entry that has one of these roles."""
+        newest_first = range(len(self) - 1, -1, -1)
+        return next((at for at in newest_first if self.entries[at].role in roles), None)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(self.entries)
+
+    @overload
+    def __getitem__(self, index: int) -> Entry: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Entry]: ...
+    def __getitem__(self, index: int | slice) -> Entry | Sequence[Entry]:
+        return self.entries[index]
+
+    def _unchanged(self, items: list[Any]) -> int:
+        """Count the leading items that are as they were, edits in place included."""
+        try:
+            states = list(map(vars, items[: len(self._seen)]))
+        except TypeError:
+            states = list(map(_state, items[: len(self._seen)]))
+        try:
+            # One comparison in C settles the usual case, in which the log only grew.
+            if states == self._seen:
+                return len(states)
+            pairs = enumerate(zip(states, self._seen, strict=False))
+            return next((index for index, (now, then) in pairs if now != then), len(states))
+        except (ValueError, TypeError, RuntimeError):  # an artifact such as an array has no ==
+            return 0
+
+    def _entry(self, message: BaseMessage, previous: Entry | None) -> Entry:
+        message = copy_message(message)
+        role = "command" if is_command(message) else _ROLES[message.type]
+        fingerprint = fingerprint_of(message)
+        tokens = 0 if role == "command" else self.counter.message(message)
+        link = f"{previous.digest if previous else ''}{fingerprint}{role}"
+        return Entry(
+            message=message,
+            role=role,
+            text=text_of(message),
+            tokens=tokens,
+            pinned=role != "command" and is_pinned(message),
+            fingerprint=fingerprint,
+            digest=hashlib.blake2b(link.encode(), digest_size=16).hexdigest(),
+            running_tokens=tokens + (previous.running_tokens if previous else 0),
+        )
+
+
+def _state(item: object) -> object:
+    return getattr(item, "__dict__", item)

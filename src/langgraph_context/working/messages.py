@@ -1,0 +1,98 @@
+"""Reading and marking single messages."""
+
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from langchain_core.messages import BaseMessage
+
+M = TypeVar("M", bound=BaseMessage)
+Block = str | dict[str, Any]
+
+# Marks live in `response_metadata`, which is checkpointed but never sent to a provider.
+PINNED = "context_pinned"
+COMMAND = "context_command"
+
+_TEXT_BLOCKS = frozenset({"text", "input_text", "output_text"})
+_THINKING_BLOCKS = frozenset({"thinking", "redacted_thinking", "reasoning", "reasoning_content"})
+
+
+def blocks_of(message: BaseMessage) -> list[Block]:
+    """Return the content as a new list of blocks."""
+    if isinstance(message.content, str):
+        return [message.content] if message.content else []
+    return list(message.content)
+
+
+def block_text(block: Block) -> str | None:
+    """Return a block's text, or None if it is not a text block."""
+    if isinstance(block, str):
+        return block
+    return str(block.get("text") or "") if block.get("type") in _TEXT_BLOCKS else None
+
+
+def is_thinking(block: Block) -> bool:
+    if isinstance(block, str):
+        return False
+    # LangChain's standard format wraps the kinds that it has no name for.
+    inner = block.get("value") if block.get("type") == "non_standard" else block
+    return isinstance(inner, dict) and inner.get("type") in _THINKING_BLOCKS
+
+
+def has_thinking(message: BaseMessage) -> bool:
+    return any(map(is_thinking, blocks_of(message))) or bool(
+        message.additional_kwargs.get("thinking_blocks")
+    )
+
+
+def text_of(message: BaseMessage) -> str:
+    """Return what a message says, without its thinking, calls or media."""
+    if isinstance(message.content, str):
+        return message.content
+    return "\n".join(filter(None, map(block_text, message.content)))
+
+
+def created_at(message: BaseMessage) -> datetime | None:
+    """Return the time that a message states. One with no zone is taken as UTC."""
+    stated = message.response_metadata.get("created_at")
+    try:
+        if isinstance(stated, int | float):
+            return datetime.fromtimestamp(stated, UTC)
+        time = stated if isinstance(stated, datetime) else datetime.fromisoformat(stated or "")
+    except (ValueError, TypeError, OverflowError, OSError):
+        return None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def copy_data(value: Any) -> Any:
+    """Copy nested lists and dicts, sharing their leaves. Far cheaper than `deepcopy`."""
+    if type(value) is dict:
+        return {key: copy_data(item) for key, item in value.items()} if value else {}
+    if type(value) is list:
+        return [copy_data(item) for item in value] if value else []
+    return value
+
+
+def copy_message(message: M) -> M:
+    """Return a copy that no edit of the original can reach."""
+    copy = message.model_copy()
+    copy.__dict__.update(copy_data(message.__dict__))
+    return copy
+
+
+def marked(message: M, mark: str, value: bool = True) -> M:
+    """Return a copy, with the same id, on which a mark is set or cleared."""
+    copy = copy_message(message)
+    if value:
+        copy.response_metadata[mark] = True
+    else:
+        copy.response_metadata.pop(mark, None)
+    return copy
+
+
+def is_pinned(message: BaseMessage) -> bool:
+    return bool(message.response_metadata.get(PINNED))
+
+
+def is_command(message: BaseMessage) -> bool:
+    """Say whether this is a typed command or its answer, which no prompt may hold."""
+    return bool(message.response_metadata.get(COMMAND))
