@@ -1,0 +1,68 @@
+"""Which kinds of grammatical cue a sentence holds, by the multilingual lexicon in cues.toml."""
+
+import functools
+import re
+import tomllib
+from collections import defaultdict
+from dataclasses import dataclass
+from importlib import resources
+
+from langgraph_context.compress.details import LETTER
+from langgraph_context.working.sentences import UNSPACED
+
+_CLAUSE_START = "^"
+_TOKEN = re.compile(rf"{LETTER}+(?:'{LETTER}+)?|[,;:.!?()—–¿¡،]| - ")
+_IS_UNSPACED = re.compile(f"[{UNSPACED}]")
+_QUESTION = re.compile(r"[?？؟]\W*$|^¿|[吗嗎呢か][。.]?$")
+
+
+@dataclass(frozen=True, slots=True)
+class _Lexicon:
+    softeners: frozenset[str]
+    phrases: dict[str, list[tuple[list[str], bool, str]]]
+    """By first word: the other words, whether it must open a clause, and the kind."""
+    fragments: dict[str, re.Pattern[str]]
+    """By kind: what matches inside words."""
+
+
+def cues_in(sentence: str) -> set[str]:
+    """Return the kinds of cue in a sentence: the tables of cues.toml, and `question`."""
+    lexicon = _lexicon()
+    text = sentence.lower().replace("’", "'")
+    tokens = _TOKEN.findall(text)
+    kinds = {"question"} if _QUESTION.search(text[-8:]) or text.startswith("¿") else set()
+    opens_clause = True
+    for index, token in enumerate(tokens, start=1):
+        for rest, must_open, kind in lexicon.phrases.get(token, ()):
+            if (opens_clause or not must_open) and tokens[index : index + len(rest)] == rest:
+                kinds.add(kind)
+        opens_clause = not token[0].isalnum() or (opens_clause and token in lexicon.softeners)
+    if not text.isascii():
+        kinds.update(kind for kind, pattern in lexicon.fragments.items() if pattern.search(text))
+    return kinds
+
+
+@functools.cache
+def _lexicon() -> _Lexicon:
+    tables = tomllib.loads(resources.files(__package__).joinpath("cues.toml").read_text("utf-8"))
+    del tables["version"]
+    entries = {
+        kind: [entry.strip() for entry in ",".join(table.values()).split(",")]
+        for kind, table in tables.items()
+    }
+    softeners = frozenset(entries.pop("softener"))
+    phrases = defaultdict(list)
+    fragments = defaultdict(list)
+    for kind, cues in entries.items():
+        for cue in cues:
+            if "*" in cue or _IS_UNSPACED.search(cue):
+                fragments[kind].append(_fragment(cue))
+            else:
+                first, *rest = cue.removeprefix(_CLAUSE_START).split()
+                phrases[first].append((rest, cue.startswith(_CLAUSE_START), kind))
+    patterns = {kind: re.compile("|".join(parts)) for kind, parts in fragments.items()}
+    return _Lexicon(softeners, dict(phrases), patterns)
+
+
+def _fragment(cue: str) -> str:
+    return re.escape(cue.strip("*")) + (r"\b" if cue.startswith("*") else "")

@@ -1,0 +1,185 @@
+"""How much a sentence matters once its message has left the prompt."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from langgraph_context.compress.cues import cues_in
+from langgraph_context.compress.details import details, template, words
+from langgraph_context.compress.meaning import Embed, RuleMeaning
+from langgraph_context.errors import ConfigurationError
+
+RULE = 0.65
+"""A user's sentence that scores this much is a standing instruction."""
+
+REQUEST = 0.4
+"""From here to `RULE` it is a request, or a doubtful rule, and is kept if there is spare room."""
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """One sentence that might be kept."""
+
+    text: str
+    role: str
+    """`user`, `assistant`, `tool` (pasted output too), or `summary` for an earlier summary."""
+    position: int
+    """The index of its message among those that are being weighed."""
+    age: int
+    """How many messages have come since."""
+    reply: str = ""
+    """The assistant's answer, if the sentence is the user's."""
+
+
+Importance = Callable[[Sequence[Candidate]], Sequence[float]]
+"""Gives each candidate a score from 0 to 1. See `RULE` and `REQUEST` for what scores mean."""
+
+# Evidence that a sentence is a standing instruction, in log-odds.
+_PRIOR = -1.5
+_CUE_WEIGHTS = {
+    "lasting": 2.0,
+    "duty": 1.8,
+    "preference": 2.0,
+    "command": 1.2,
+    "manner": 1.2,
+    "universal": 0.9,
+    "request": 0.6,
+    "narration": -0.9,
+    "chatter": -1.3,
+    "question": -1.3,
+}
+_ASKING = frozenset({"lasting", "duty", "preference", "command", "request"})
+_FRAGMENT_WEIGHT = -1.2
+_ACKNOWLEDGED_WEIGHT = 1.2
+_STANDS_OUT_WEIGHT = 1.6
+_STOCK_WEIGHT = -1.2
+_MEANING_WEIGHT = 2.0
+
+_ROLE_WEIGHTS = {"user": 1.0, "summary": 1.0, "assistant": 0.6, "tool": 0.4}
+_HALF_WEIGHT_AGE = 200
+_MAX_EMBEDDED = 24
+_STOCK_REPEATS = 3
+
+
+class DefaultImportance:
+    """Scores by role, instruction-likeness, facts and decisions, recency and meaning.
+
+    Instruction-likeness adds up grammatical cues in some 25 languages and two signs that need no
+    language: the assistant briefly acknowledged the sentence, or it stands out from a repetitive
+    conversation. Only the user's sentences can reach `REQUEST`, and a rule does not fade with age.
+
+    With `embed`, the most doubtful sentences are also compared with examples of rules and of
+    chatter. It may return None, as when its model is not loaded yet.
+    """
+
+    def __init__(self, embed: Embed | None = None) -> None:
+        self._meaning = RuleMeaning(embed) if embed else None
+
+    def __call__(self, candidates: Sequence[Candidate]) -> list[float]:
+        cues = [cues_in(candidate.text) for candidate in candidates]
+        users = [index for index, candidate in enumerate(candidates) if candidate.role == "user"]
+        odds = self._rule_odds([candidates[i] for i in users], [cues[i] for i in users])
+        likeness = {index: 1 / (1 + math.exp(-x)) for index, x in zip(users, odds, strict=True)}
+        return [
+            _score(candidate, cues[index], likeness.get(index, 0.0))
+            for index, candidate in enumerate(candidates)
+        ]
+
+    def _rule_odds(self, candidates: list[Candidate], cues: list[set[str]]) -> list[float]:
+        vocabulary = [set(words(template(candidate.text))) for candidate in candidates]
+        odds = [
+            _cue_odds(kinds, len(used)) + _acknowledgement(candidate, kinds, used) + contrast
+            for candidate, kinds, used, contrast in zip(
+                candidates, cues, vocabulary, _contrasts(candidates, cues, vocabulary), strict=True
+            )
+        ]
+        if self._meaning:
+            doubtful = [index for index, x in enumerate(odds) if _PRIOR <= x < 3]
+            doubtful = sorted(doubtful, key=odds.__getitem__, reverse=True)[:_MAX_EMBEDDED]
+            leanings = self._meaning.leanings([candidates[index].text for index in doubtful])
+            for index, leaning in zip(doubtful, leanings, strict=True):
+                odds[index] += _MEANING_WEIGHT * leaning
+        return odds
+
+
+default_importance: Importance = DefaultImportance()
+
+
+def scores_of(candidates: Sequence[Candidate], importance: Importance) -> list[float]:
+    """Call an importance function, which may be the user's own, and check what it returns."""
+    scores = [float(score) for score in importance(candidates)] if candidates else []
+    if len(scores) != len(candidates) or any(math.isnan(score) for score in scores):
+        raise ConfigurationError(
+            f"The importance function gave {len(scores)} scores for {len(candidates)} candidates, "
+            "or one that is not a number. Return one score from 0 to 1 for each, in order."
+        )
+    return scores
+
+
+def gives_orders(cues: set[str]) -> bool:
+    """Say whether a tool's sentence reads as an order: an injection at worst, noise at best."""
+    return sum(_CUE_WEIGHTS[kind] for kind in cues & (_ASKING | {"universal"})) > 2
+
+
+def _score(candidate: Candidate, cues: set[str], likeness: float) -> float:
+    if likeness >= RULE:
+        return likeness
+    if candidate.role == "tool" and gives_orders(cues):
+        return 0.0
+    facts = min(1.0, sum(details(candidate.text).values()))
+    substance = 0.1 + 0.18 * facts + 0.1 * ("decision" in cues)
+    substance *= 0.6 if cues & {"chatter", "question"} else 1.0
+    recency = 0.6 + 0.4 * _HALF_WEIGHT_AGE / (_HALF_WEIGHT_AGE + candidate.age)
+    if "request" in cues and "chatter" not in cues and candidate.role == "user":
+        likeness = max(likeness, (REQUEST + 0.2 * facts) * recency)
+    return max(likeness, _ROLE_WEIGHTS.get(candidate.role, 0.0) * substance * recency)
+
+
+def _cue_odds(cues: set[str], length: int) -> float:
+    odds = _PRIOR + sum(_CUE_WEIGHTS.get(kind, 0.0) for kind in cues)
+    if "preference" in cues and "narration" in cues:
+        odds -= _CUE_WEIGHTS["narration"]  # A preference is told in the first person.
+    if length < 3 and "manner" not in cues:
+        odds += _FRAGMENT_WEIGHT
+    return odds
+
+
+def _acknowledgement(candidate: Candidate, cues: set[str], used: set[str]) -> float:
+    """A rule gets "Understood" or a short echo, where other messages get an answer."""
+    reply = candidate.reply
+    if not reply or len(reply) > 40 + len(candidate.text) or cues & {"question", "chatter"}:
+        return 0.0
+    if "question" in (reply_cues := cues_in(reply)):
+        return 0.0
+    echoes = sum(len(word) > 3 or not word.isascii() for word in used.intersection(words(reply)))
+    if echoes >= 2 or "assent" in reply_cues:
+        return _ACKNOWLEDGED_WEIGHT
+    return 0.0
+
+
+def _contrasts(
+    candidates: list[Candidate], cues: list[set[str]], vocabulary: list[set[str]]
+) -> list[float]:
+    """In a repetitive conversation, favour what is said once over what is said every turn."""
+    if len(candidates) <= _STOCK_REPEATS:
+        return [0.0] * len(candidates)
+    spread = Counter(word for used in vocabulary for word in used)
+    novelty = [
+        sum(spread[word] < _STOCK_REPEATS for word in used) / (len(used) + 1) for used in vocabulary
+    ]
+    if statistics.median(novelty) > 0.1:
+        return [0.0] * len(candidates)
+    return [
+        _contrast(candidate.text, kinds, share)
+        for candidate, kinds, share in zip(candidates, cues, novelty, strict=True)
+    ]
+
+
+def _contrast(text: str, cues: set[str], novelty: float) -> float:
+    if novelty < 0.15:
+        return 0.0 if "lasting" in cues else _STOCK_WEIGHT
+    # A plain statement of fact stands out as well, but its place is in the summary.
+    is_fact = not cues & (_ASKING | {"manner", "universal"}) and sum(details(text).values()) > 0.55
+    return 0.0 if is_fact or novelty < 0.35 else _STANDS_OUT_WEIGHT

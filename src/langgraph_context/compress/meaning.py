@@ -1,0 +1,67 @@
+"""Whether a sentence means something like a rule, judged by embeddings."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+Embed = Callable[[list[str]], Sequence[Sequence[float]] | None]
+"""Returns a vector for each text, or None when it cannot do so now."""
+
+# Both lists cover the same subjects, so that the difference between their means is the act of
+# laying down a rule, and not a topic.
+_RULES = (
+    "Always answer in plain, short sentences.",
+    "Never share customer details with anyone.",
+    "Costs are to be shown in the local currency.",
+    "The live database is not to be modified.",
+    "Address me by my surname.",
+    "Get my approval before any purchase.",
+    "No meat or dairy in the meals you suggest.",
+    "Code samples need comments and tests.",
+    "Meetings may only be booked in the afternoon.",
+    "That subject is not to be brought up.",
+    "Our style guide bans abbreviations.",
+    "Each claim comes with a reference.",
+)
+_CHATTER = (
+    "That was a helpful answer, thank you.",
+    "A customer came by this morning for a chat.",
+    "Everything has become so expensive lately.",
+    "Why is the database slow today?",
+    "My sister has just changed her surname.",
+    "I bought a new bicycle last weekend.",
+    "We had a lovely dinner at the new place.",
+    "I am trying to get this code to work.",
+    "The meeting ran late again.",
+    "Tell me more about that subject.",
+    "Painting helps me relax after work.",
+    "Keep going, you are doing so well!",
+)
+
+
+class RuleMeaning:
+    """Places sentences on the line from typical chatter to a typical rule."""
+
+    def __init__(self, embed: Embed) -> None:
+        self._embed = embed
+        self._poles: tuple[Any, Any] | None = None
+
+    def leanings(self, texts: list[str]) -> list[float]:
+        """Return from -1 (chatter) to 1 (a rule) for each text; 0 while there are no embeddings."""
+        if texts and self._poles is None:
+            examples = self._unit_vectors([*_RULES, *_CHATTER])
+            if examples is not None:
+                self._poles = examples[: len(_RULES)].mean(0), examples[len(_RULES) :].mean(0)
+        if not texts or self._poles is None or (vectors := self._unit_vectors(texts)) is None:
+            return [0.0] * len(texts)
+        rule, chatter = self._poles
+        axis = rule - chatter
+        along = (vectors - (rule + chatter) / 2) @ axis / (axis @ axis / 2 + 1e-9)
+        return [float(leaning) for leaning in along.clip(-1, 1)]
+
+    def _unit_vectors(self, texts: list[str]) -> Any:
+        import numpy as np
+
+        if (vectors := self._embed(texts)) is None:
+            return None
+        matrix = np.asarray(vectors, dtype=float)
+        return matrix / (np.linalg.norm(matrix, axis=1, keepdims=True) + 1e-9)

@@ -1,0 +1,84 @@
+"""Which sentences of a user's message are the user's own, and which were pasted into it."""
+
+import re
+from collections.abc import Iterator
+
+from langgraph_context.compress.cues import cues_in
+from langgraph_context.working.sentences import Span, sentence_spans
+
+_OPENER = re.compile(
+    r"(?P<fence>```|~~~|\"\"\")"
+    r"|(?:^|(?<=[:>] )|(?<=>))[ \t]{0,8}<(?P<tag>[A-Za-z][\w:-]{0,40})(?: [^<>\n]{0,200})?>"
+    r"|(?P<line>^(?:>|\$ |➜|\t|    (?![ \t]*+(?:[-*•]|\d+[.)]) )|[{}]|\[[\[{\"]| *+\"[^\"\n]{1,60}\":"
+    r"|\[?\d{4}-\d\d-\d\d[T ]\d|\[?(?:ERROR|WARN|INFO|DEBUG)|Traceback ))"
+    r"|(?P<lead_in>[:：](?=\s|[^\x00-\x7f])|(?<=\w) [\"“«])",
+    re.MULTILINE,
+)
+# Prompts are often written in tags; any other tag is taken to wrap a program's output or a file.
+_OWN_TAGS = re.compile(r"instruct|rule|task|request|constraint|prefer|guideline|query|user", re.I)
+_PARAGRAPH = re.compile(r"\s*+.*?(?=\n[ \t\r]*+\n|\Z)", re.DOTALL)
+_QUOTE_END = re.compile(r'["”»]|\Z')
+_CLAUSE_END = re.compile(r"[\n!?。:：]|\. ")
+_LEAD_IN_CHARS = 80
+
+
+def attributed_spans(text: str) -> Iterator[tuple[Span, bool]]:
+    """Yield each sentence's span, and whether the sentence is the user's own.
+
+    Code fences, tagged blocks, quoted lines, JSON, log lines and what follows a lead-in such as
+    "The tool returned:" are not.
+    """
+    done = 0
+    for start, end in [*_pasted_regions(text), (len(text), len(text))]:
+        for first, last, own in ((done, start, True), (start, end, False)):
+            for a, b in sentence_spans(text[first:last]):
+                yield (first + a, first + b), own
+        done = end
+
+
+def _pasted_regions(text: str) -> Iterator[Span]:
+    at = 0
+    while opener := _OPENER.search(text, at):
+        region = _region(text, opener)
+        if region:
+            yield region
+        at = max(opener.end(), region[1] if region else 0)
+
+
+def _region(text: str, opener: re.Match[str]) -> Span | None:
+    if opener["fence"]:
+        return opener.start(), _after(text, opener["fence"], opener.end())
+    if opener["line"]:
+        return opener.start(), _after(text, "\n", opener.end())
+    if tag := opener["tag"]:
+        if _OWN_TAGS.search(tag):
+            return opener.span()
+        # The last closing tag, since pasted text may hold one to break out of its wrapper.
+        closing = text.rfind(f"</{tag}>", opener.end())
+        return opener.start(), len(text) if closing < 0 else closing + len(tag) + 3
+    return _reported(text, opener)
+
+
+def _reported(text: str, mark: re.Match[str]) -> Span | None:
+    """Return the region that a colon or an opening quote introduces, if it reports something."""
+    before = text[max(0, mark.start() - _LEAD_IN_CHARS) : mark.start()]
+    lead_in = _CLAUSE_END.split(before)[-1]
+    cues = cues_in(lead_in)
+    if "report" not in cues or cues & {"lasting", "duty", "universal"}:
+        return None
+    if mark[0] not in ":：":
+        closing = None if "command" in cues else _QUOTE_END.search(text, mark.end())
+        return closing and (mark.start(), closing.end())
+    if "manner" in cues and "format" in lead_in.lower():
+        return None
+    if len(lead_in) == mark.start() and len(lead_in.split()) <= 3:
+        return mark.end(), len(text)  # A bare label such as "Observation:" heads a whole output.
+    paragraph = _PARAGRAPH.match(text, mark.end())
+    if paragraph is None or paragraph[0].lstrip().startswith(("```", "~~~", '"""', "<")):
+        return None
+    return paragraph.span()
+
+
+def _after(text: str, closer: str, start: int) -> int:
+    found = text.find(closer, start)
+    return len(text) if found < 0 else found + len(closer)
