@@ -1,0 +1,155 @@
+"""The shape of a model's KV cache, from which its size follows."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from langgraph_context.errors import InputError
+
+KVType = Literal["f16", "q8_0", "q4_0"]
+
+#: The quantised types store blocks of 32 numbers, each block with a two-byte scale.
+BYTES_PER_NUMBER: Mapping[KVType, float] = {"f16": 2, "q8_0": 34 / 32, "q4_0": 18 / 32}
+
+# In these families every nth layer attends to the whole prompt and the others slide.
+_FULL_LAYER_PERIOD = {"gemma2": 2, "gemma3": 6, "gemma3n": 5, "cohere2": 4, "gptoss": 2}
+_RECURRENT_LAYERS = {"linear_attention", "mamba", "conv", "recurrent"}
+_MOST_LAYERS = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Layer:
+    """How many numbers a layer caches for each token, and for how many tokens at most."""
+
+    width: int
+    sliding_window: int | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Geometry:
+    """What decides a model's need of memory."""
+
+    layers: tuple[Layer, ...]
+    trained_window: int | None = None
+    #: The size of the weights in bytes, or 0 if that is not known.
+    weights: int = 0
+
+    @classmethod
+    def uniform(
+        cls,
+        *,
+        layers: int,
+        kv_heads: int,
+        head_dim: int,
+        trained_window: int | None = None,
+        weights: int = 0,
+    ) -> Self:
+        """Describe a model whose layers are all alike."""
+        if min(layers, kv_heads, head_dim) < 1:
+            raise InputError("A geometry needs at least 1 for layers, kv_heads and head_dim.")
+        shape = (Layer(2 * kv_heads * head_dim),) * layers
+        return cls(layers=shape, trained_window=trained_window, weights=weights)
+
+    def kv_bytes(self, tokens: int, kv_type: KVType = "f16") -> int:
+        """Return the size of a cache that holds so many tokens."""
+        numbers = sum(
+            layer.width * min(tokens, layer.sliding_window or tokens) for layer in self.layers
+        )
+        return math.ceil(numbers * BYTES_PER_NUMBER[kv_type])
+
+
+def from_gguf_metadata(metadata: Mapping[str, Any], weights: int = 0) -> Geometry:
+    """Read a GGUF header's keys, which Ollama also serves as `model_info`."""
+    family = str(metadata.get("general.architecture", ""))
+    fields = {key.removeprefix(f"{family}."): value for key, value in metadata.items()}
+    count = _layer_count(fields, "block_count")
+    heads = _per_layer(fields.get("attention.head_count") or 0, count)
+    kv_heads = _per_layer(fields.get("attention.head_count_kv") or heads, count)
+
+    if latent := fields.get("attention.kv_lora_rank"):
+        widths = [latent + _required(fields, "rope.dimension_count")] * count
+    else:
+        key = fields.get("attention.key_length")
+        key = key or _required(fields, "embedding_length") // max(1, *heads)
+        widths = [each * (key + (fields.get("attention.value_length") or key)) for each in kv_heads]
+
+    pattern = fields.get("attention.sliding_window_pattern") or _period_of(family)
+    sliding = pattern if isinstance(pattern, list) else _all_but_every(pattern, count)
+    recurrent = _all_but_every(fields.get("full_attention_interval"), count)
+    return Geometry(
+        layers=_layers(widths, sliding, recurrent, fields.get("attention.sliding_window")),
+        trained_window=fields.get("context_length"),
+        weights=weights,
+    )
+
+
+def from_hugging_face_config(config: Mapping[str, Any], weights: int = 0) -> Geometry:
+    """Read a `config.json`."""
+    config = {**config, **(config.get("text_config") or {})}
+    count = _layer_count(config, "num_hidden_layers", "n_layer", "num_layers")
+    heads = _required(config, "num_attention_heads", "n_head")
+
+    if latent := config.get("kv_lora_rank"):
+        width = latent + _required(config, "qk_rope_head_dim")
+    else:
+        kv_heads = config.get("num_key_value_heads") or (1 if config.get("multi_query") else heads)
+        head_dim = config.get("head_dim") or _required(config, "hidden_size", "n_embd") // heads
+        width = 2 * kv_heads * head_dim
+
+    if kinds := config.get("layer_types"):
+        sliding = [kind == "sliding_attention" for kind in kinds]
+        recurrent = [kind in _RECURRENT_LAYERS for kind in kinds]
+    else:
+        period = config.get("sliding_window_pattern") or _period_of(config.get("model_type", ""))
+        sliding = _all_but_every(period, count)
+        recurrent = _all_but_every(config.get("full_attention_interval"), count)
+    return Geometry(
+        layers=_layers([width] * count, sliding, recurrent, config.get("sliding_window")),
+        trained_window=config.get("max_position_embeddings") or config.get("n_positions"),
+        weights=weights,
+    )
+
+
+def _layers(
+    widths: Sequence[int], sliding: Sequence[bool], recurrent: Sequence[bool], window: int | None
+) -> tuple[Layer, ...]:
+    """A recurrent layer is left out: its state is small, and does not grow with the prompt."""
+    if not len(widths) == len(sliding) == len(recurrent):
+        raise InputError("The model's description lists another number of layers than it counts.")
+    return tuple(
+        Layer(width, window if slides else None)
+        for width, slides, recurs in zip(widths, sliding, recurrent, strict=True)
+        if width and not recurs
+    )
+
+
+def _period_of(family: str) -> int | None:
+    return _FULL_LAYER_PERIOD.get(family.removesuffix("_text").replace("-", "").replace("_", ""))
+
+
+def _all_but_every(period: object, count: int) -> list[bool]:
+    if not isinstance(period, int) or period < 1:
+        return [False] * count
+    return [(layer + 1) % period != 0 for layer in range(count)]
+
+
+def _per_layer(value: int | list[int], count: int) -> list[int]:
+    return value if isinstance(value, list) else [value] * count
+
+
+def _layer_count(fields: Mapping[str, Any], *names: str) -> int:
+    count = _required(fields, *names)
+    if count > _MOST_LAYERS:
+        raise InputError(f"The model's description claims {count:,} layers, so it is damaged.")
+    return count
+
+
+def _required(fields: Mapping[str, Any], *names: str) -> int:
+    for name in names:
+        if isinstance(value := fields.get(name), int) and value > 0:
+            return value
+    raise InputError(
+        f"The model's description has no {names[0]}, so its KV size is unknown. "
+        "Give GuardSettings(geometry=Geometry.uniform(...))."
+    )

@@ -1,0 +1,215 @@
+"""The guard: how large a local model's window may be, and whether generation may start."""
+
+import threading
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
+
+from cachetools import LRUCache
+from langchain_core.messages import BaseMessage, convert_to_openai_messages
+
+from langgraph_context.concurrency import async_twin
+from langgraph_context.events import Event, EventKind, Events
+from langgraph_context.gpu.gate import Gate
+from langgraph_context.gpu.num_ctx import with_num_ctx
+from langgraph_context.gpu.pools.pool import Pool
+from langgraph_context.gpu.pools.registry import Pools
+from langgraph_context.gpu.pressure import RECOVERY_OPTIONS, Level, Room, notice
+from langgraph_context.gpu.reports import GuardStatus, Verdict
+from langgraph_context.gpu.reservations import Reservation
+from langgraph_context.gpu.settings import GuardSettings
+from langgraph_context.gpu.sizing import tightest, window_at
+from langgraph_context.gpu.symptoms import is_out_of_memory
+from langgraph_context.models.profile import profile_of
+from langgraph_context.scope import Scope
+from langgraph_context.working.budget import check_size
+
+Model = TypeVar("Model")
+
+_MOST_THREADS = 10_000
+_NO_OPINION = Verdict()
+
+
+class _Told(NamedTuple):
+    """What a thread was last told: of how many rises in level, and of what window."""
+
+    rises: int = 0
+    window: int | None = None
+
+
+class Guard:
+    """Watches over local models. For a hosted one, every method does nothing.
+
+    A `model` is a LiteLLM name, a chat model or a profile. Where it may be left out, it is the one
+    that was last assessed, or else the one given here.
+    """
+
+    def __init__(
+        self,
+        settings: GuardSettings | None = None,
+        events: Events | None = None,
+        model: object = None,
+    ) -> None:
+        self.settings = settings or GuardSettings()
+        self._events = events or Events()
+        self._model = model
+        self._pools = Pools(self.settings, self._events)
+        self._told: LRUCache[Hashable, _Told] = LRUCache(_MOST_THREADS)
+        self._lock = threading.Lock()
+
+    def assess(
+        self,
+        model: object,
+        scope: Scope | None = None,
+        *,
+        window: int | None = None,
+        resizable: bool = False,
+    ) -> Verdict:
+        """Decide the window of the next prompt, which is at most the `window` that is wanted.
+
+        `resizable` promises that the model will be called as `configure` returns it.
+        """
+        profile, scope = profile_of(model), scope or Scope()
+        if (pool := self._pools.of(profile)) is None:
+            return _NO_OPINION
+        sizing = pool.size(profile, window or self.settings.target_window, resizable=resizable)
+        if pool.is_hosted:
+            return Verdict(degraded=pool.failures)
+        self._model = profile
+        room = pool.room()
+        has_changed, level = pool.follow(room), pool.level
+        told = notice(level, memory=room.name, share_used=room.share_used) if room else None
+        if has_changed:
+            self._announce(level, told, room, scope)
+
+        full = tightest(sizing.full, pool.ceiling)
+        fitted = tightest(sizing.fitted, pool.ceiling)
+        allowed = fitted and window_at(level, fitted, minimum=self.settings.min_window)
+        pool.window = allowed
+        before = self._last_told(pool, scope, now=_Told(pool.rises, allowed))
+        notes = [*sizing.notes, *([told] if told and level != "normal" else [])]
+        if allowed and sizing.full and allowed < sizing.full:
+            notes.append(f"The guard lowered the window from {sizing.full:,} to {allowed:,}.")
+        return Verdict(
+            window=allowed,
+            full_window=full if room else allowed,
+            level=level,
+            entered=level != "normal" and before.rises != pool.rises,
+            notice=told if level == "emergency" else None,
+            notes=tuple(notes),
+            degraded=pool.failures,
+        )
+
+    def configure(self, model: object, chat_model: Model, window: int) -> Model:
+        """Return the chat model to call: for Ollama, a copy that asks for the window."""
+        pool = self._pool(model)
+        num_ctx = pool.num_ctx(window) if pool else None
+        return cast(Model, with_num_ctx(chat_model, num_ctx)) if num_ctx else chat_model
+
+    def count(
+        self,
+        model: object,
+        messages: Sequence[BaseMessage],
+        tools: Sequence[Mapping[str, Any]] = (),
+    ) -> int | None:
+        """Return the server's own count of a prompt, chat template included, if it offers one."""
+        if (pool := self._pool(model)) is None or not pool.can_count:
+            return None
+        converted = convert_to_openai_messages(messages)
+        # Pictures and sound become tokens only when the model reads them.
+        if any(isinstance(message.get("content"), list) for message in converted):
+            return None
+        return pool.count({"messages": converted} | ({"tools": list(tools)} if tools else {}))
+
+    def can_allocate(self, tokens: int, model: object = None) -> bool:
+        """Return whether a request of this size keeps memory within the soft limit."""
+        return self._has_room(tokens, model, self.settings.soft_limit)
+
+    def can_generate(self, tokens: int, model: object = None) -> bool:
+        """Return whether a request of this size would start now. Route to a fallback if not."""
+        return self._has_room(tokens, model, 1.0)
+
+    def reserve(self, model: object, scope: Scope | None, tokens: int) -> Reservation:
+        """Take a share of memory for a prompt and its reply, or do what `when_full` says."""
+        gate = self._gate(model, scope, tokens)
+        return gate.enter() if gate else Reservation()
+
+    async def areserve(self, model: object, scope: Scope | None, tokens: int) -> Reservation:
+        """Do as `reserve` does. Cancelling it leaves nothing reserved."""
+        gate = self._gate(model, scope, tokens)
+        return await gate.aenter() if gate else Reservation()
+
+    def observe(
+        self, model: object, scope: Scope | None = None, *, sent: int, reported: int | None
+    ) -> bool:
+        """Take in a reply's usage, and return whether the server silently cut the prompt."""
+        pool = self._pool(model)
+        if pool is None or pool.is_hosted or not sent or not reported:
+            return False
+        if was_cut := pool.observe(sent=sent, reported=reported):
+            message = (
+                f"The server read {reported:,} tokens of a prompt of about {sent:,}, so it cut the "
+                "prompt without saying so. Raise the server's window, or lower the manager's."
+            )
+            self._emit("warning", message, scope, action="truncated", sent=sent, reported=reported)
+        return was_cut
+
+    def out_of_memory(self, model: object, scope: Scope | None, error: BaseException) -> bool:
+        """Shrink the window if the error says that memory ran out. Return whether to try again."""
+        pool = self._pool(model)
+        if pool is None or pool.is_hosted or not is_out_of_memory(error):
+            return False
+        # Runs that fail together halve the window that they had, not one another's results.
+        if window := pool.shrink(self._last_told(pool, scope or Scope()).window or pool.window):
+            message = f"The model ran out of memory, so its window is now {window:,} tokens."
+            self._emit("guard", message, scope, action="out_of_memory", window=window)
+        return window is not None
+
+    def status(self, model: object = None) -> GuardStatus | None:
+        """Describe a local model's memory. This loads and resizes nothing."""
+        pool = self._pool(model)
+        return pool.status() if pool else None
+
+    def close(self) -> None:
+        """End the guard's threads and connections. A later use starts them again."""
+        self._pools.close()
+
+    aassess = async_twin(assess)
+    acount = async_twin(count)
+    acan_allocate = async_twin(can_allocate)
+    acan_generate = async_twin(can_generate)
+    astatus = async_twin(status)
+
+    def _pool(self, model: object) -> Pool | None:
+        return self._pools.of(profile_of(self._model if model is None else model))
+
+    def _gate(self, model: object, scope: Scope | None, tokens: int) -> Gate | None:
+        pool = self._pools.of(profile_of(model))
+        return Gate(pool, tokens, scope or Scope(), self.settings, self._events) if pool else None
+
+    def _has_room(self, tokens: int, model: object, limit: float) -> bool:
+        check_size("tokens", tokens, least=0)
+        if (pool := self._pool(model)) is None:
+            return True
+        if (room := pool.room()) is None:
+            return tokens <= (pool.fixed_window or tokens)
+        return room.holds_softly(pool.ledger.size + pool.cost(tokens), limit)
+
+    def _last_told(self, pool: Pool, scope: Scope, now: _Told | None = None) -> _Told:
+        key = (id(pool), scope.tenant, scope.thread_id, scope.agent_id)
+        with self._lock:
+            last = self._told.get(key, _Told())
+            self._told[key] = now or last
+            return last
+
+    def _announce(self, level: Level, told: str | None, room: Room | None, scope: Scope) -> None:
+        self._emit(
+            "guard",
+            told or "Memory can no longer be read, so the guard holds nothing back.",
+            scope,
+            action=level,
+            share_used=room.share_used if room else None,
+            options=list(RECOVERY_OPTIONS) if level == "emergency" else [],
+        )
+
+    def _emit(self, kind: EventKind, message: str, scope: Scope | None, **data: object) -> None:
+        self._events.emit(Event(kind=kind, message=message, scope=scope or Scope(), data=data))

@@ -1,0 +1,1 @@
+"""Readers of memory, one for each kind of hardware."""

@@ -1,0 +1,1 @@
+"""What Ollama, llama.cpp and vLLM tell of themselves."""
