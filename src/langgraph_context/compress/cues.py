@@ -11,6 +11,8 @@ from langgraph_context.compress.details import LETTER
 from langgraph_context.working.sentences import UNSPACED
 
 _CLAUSE_START = "^"
+_DIRECTIVES = frozenset({"lasting", "duty", "command", "preference"})
+_ASIDES = frozenset({"chatter", "narration"})
 _TOKEN = re.compile(rf"{LETTER}+(?:'{LETTER}+)?|[,;:.!?()—–¿¡،]| - ")
 _IS_UNSPACED = re.compile(f"[{UNSPACED}]")
 _QUESTION = re.compile(r"[?？؟]\W*$|^¿|[吗嗎呢か][。.]?$")
@@ -32,14 +34,24 @@ def cues_in(sentence: str) -> set[str]:
     tokens = _TOKEN.findall(text)
     kinds = {"question"} if _QUESTION.search(text[-8:]) or text.startswith("¿") else set()
     opens_clause = True
+    covered = 0
     for index, token in enumerate(tokens, start=1):
-        for rest, must_open, kind in lexicon.phrases.get(token, ()):
-            if (opens_clause or not must_open) and tokens[index : index + len(rest)] == rest:
-                kinds.add(kind)
+        if phrases := lexicon.phrases.get(token):
+            found = [
+                (index + len(rest), kind)
+                for rest, must_open, kind in phrases
+                if (opens_clause or not must_open) and tokens[index : index + len(rest)] == rest
+            ]
+            # A phrase hides those inside it: "keep in mind" is no remark about a mind.
+            if found and (end := max(found)[0]) > covered:
+                new = {kind for last, kind in found if last == end}
+                # What follows a directive is its object: "Never say sorry" is no apology.
+                kinds |= new - _ASIDES if kinds & _DIRECTIVES else new
+                covered = end
         opens_clause = not token[0].isalnum() or (opens_clause and token in lexicon.softeners)
     if not text.isascii():
         kinds.update(kind for kind, pattern in lexicon.fragments.items() if pattern.search(text))
-    return kinds
+    return kinds - {"chatter"} if "lasting" in kinds else kinds
 
 
 @functools.cache

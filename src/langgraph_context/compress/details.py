@@ -15,7 +15,7 @@ _THOUSANDS = re.compile(r",(?=\d{3}(?!\d))")
 _CAPITAL = "A-ZÀ-ÖØ-ÞĀĆČĐİŁŐŘŚŞŠŹŻŽΆ-ΩЀ-Я"
 # A capital in mid-sentence marks a name. Japanese writes foreign names in katakana.
 _NAME = re.compile(
-    rf"(?:(?<=[\w,] )|(?<=[{UNSPACED}(]))[{_CAPITAL}][^\W\d_{UNSPACED}]{{2,30}}+(?![\d_])"
+    rf"(?:(?<=[\w,] )|(?<=[{UNSPACED}(]))[{_CAPITAL}][^\W\d_{UNSPACED}]{{2,30}}+(?![\d_]|-\d)"
     r"|[\u30a1-\u30fc]{3,30}"
 )
 _ROUGH_DETAIL = re.compile(rf"\d\d?| [{_CAPITAL}]\w|[@/_]")
@@ -53,7 +53,7 @@ def details(text: str) -> dict[str, float]:
 
 
 def rough_detail_count(text: str) -> int:
-    """Estimate the weight of `details(text)` in a fraction of the time: long numbers count twice."""
+    """Estimate the weight of `details(text)` far faster. Long numbers count twice."""
     return len(_ROUGH_DETAIL.findall(text))
 
 

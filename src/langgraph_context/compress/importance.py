@@ -31,6 +31,8 @@ class Candidate:
     """How many messages have come since."""
     reply: str = ""
     """The assistant's answer, if the sentence is the user's."""
+    alone: bool = False
+    """Whether the sentence is all that its message says."""
 
 
 Importance = Callable[[Sequence[Candidate]], Sequence[float]]
@@ -39,9 +41,9 @@ Importance = Callable[[Sequence[Candidate]], Sequence[float]]
 # Evidence that a sentence is a standing instruction, in log-odds.
 _PRIOR = -1.5
 _CUE_WEIGHTS = {
-    "lasting": 2.0,
-    "duty": 1.8,
-    "preference": 2.0,
+    "lasting": 2.4,
+    "duty": 2.2,
+    "preference": 2.2,
     "command": 1.2,
     "manner": 1.2,
     "universal": 0.9,
@@ -54,6 +56,7 @@ _ASKING = frozenset({"lasting", "duty", "preference", "command", "request"})
 _FRAGMENT_WEIGHT = -1.2
 _ACKNOWLEDGED_WEIGHT = 1.2
 _STANDS_OUT_WEIGHT = 1.6
+_LONE_STATEMENT_WEIGHT = 1.6
 _STOCK_WEIGHT = -1.2
 _MEANING_WEIGHT = 2.0
 
@@ -61,14 +64,16 @@ _ROLE_WEIGHTS = {"user": 1.0, "summary": 1.0, "assistant": 0.6, "tool": 0.4}
 _HALF_WEIGHT_AGE = 200
 _MAX_EMBEDDED = 24
 _STOCK_REPEATS = 3
+_RULE_WORDS = 20
 
 
 class DefaultImportance:
     """Scores by role, instruction-likeness, facts and decisions, recency and meaning.
 
-    Instruction-likeness adds up grammatical cues in some 25 languages and two signs that need no
-    language: the assistant briefly acknowledged the sentence, or it stands out from a repetitive
-    conversation. Only the user's sentences can reach `REQUEST`, and a rule does not fade with age.
+    Instruction-likeness adds up grammatical cues in some 25 languages and three signs that need no
+    language: the assistant briefly acknowledged the sentence, it stands out from a repetitive
+    conversation, or it is a lone statement from a user who seldom makes one. Only the user's
+    sentences can reach `REQUEST`, and a rule does not fade with age.
 
     With `embed`, the most doubtful sentences are also compared with examples of rules and of
     chatter. It may return None, as when its model is not loaded yet.
@@ -78,7 +83,8 @@ class DefaultImportance:
         self._meaning = RuleMeaning(embed) if embed else None
 
     def __call__(self, candidates: Sequence[Candidate]) -> list[float]:
-        cues = [cues_in(candidate.text) for candidate in candidates]
+        by_text = {text: cues_in(text) for text in {candidate.text for candidate in candidates}}
+        cues = [by_text[candidate.text] for candidate in candidates]
         users = [index for index, candidate in enumerate(candidates) if candidate.role == "user"]
         odds = self._rule_odds([candidates[i] for i in users], [cues[i] for i in users])
         likeness = {index: 1 / (1 + math.exp(-x)) for index, x in zip(users, odds, strict=True)}
@@ -89,11 +95,13 @@ class DefaultImportance:
 
     def _rule_odds(self, candidates: list[Candidate], cues: list[set[str]]) -> list[float]:
         vocabulary = [set(words(template(candidate.text))) for candidate in candidates]
+        contrasts = _contrasts(candidates, cues, vocabulary)
+        lone = _lone_statements(candidates, cues)
         odds = [
-            _cue_odds(kinds, len(used)) + _acknowledgement(candidate, kinds, used) + contrast
-            for candidate, kinds, used, contrast in zip(
-                candidates, cues, vocabulary, _contrasts(candidates, cues, vocabulary), strict=True
-            )
+            _cue_odds(candidate.text, cues[index])
+            + _acknowledgement(candidate, cues[index], vocabulary[index])
+            + (contrasts[index] or lone[index])
+            for index, candidate in enumerate(candidates)
         ]
         if self._meaning:
             doubtful = [index for index, x in enumerate(odds) if _PRIOR <= x < 3]
@@ -137,13 +145,28 @@ def _score(candidate: Candidate, cues: set[str], likeness: float) -> float:
     return max(likeness, _ROLE_WEIGHTS.get(candidate.role, 0.0) * substance * recency)
 
 
-def _cue_odds(cues: set[str], length: int) -> float:
-    odds = _PRIOR + sum(_CUE_WEIGHTS.get(kind, 0.0) for kind in cues)
-    if "preference" in cues and "narration" in cues:
-        odds -= _CUE_WEIGHTS["narration"]  # A preference is told in the first person.
-    if length < 3 and "manner" not in cues:
-        odds += _FRAGMENT_WEIGHT
-    return odds
+def _cue_odds(text: str, cues: set[str]) -> float:
+    evidence = sum(_CUE_WEIGHTS.get(kind, 0.0) for kind in cues)
+    if "question" in cues and "request" in cues and cues & {"lasting", "duty"}:
+        evidence -= _CUE_WEIGHTS["question"]  # "Could you stop...?" only looks like one.
+    if text.count(" ") < 3 and len(words(text)) < 3 and "manner" not in cues:
+        evidence += _FRAGMENT_WEIGHT
+    # A long sentence meets more cues by chance.
+    dilution = min(1.0, _RULE_WORDS / (text.count(" ") + 1)) if "lasting" not in cues else 1.0
+    return _PRIOR + min(evidence, evidence * dilution)
+
+
+def _lone_statements(candidates: list[Candidate], cues: list[set[str]]) -> list[float]:
+    """A message that neither asks, tells nor chats is a rule, unless the user often writes so."""
+    lone = [
+        candidate.alone
+        and not kinds & {"question", "narration", "chatter"}
+        and not _is_fact(candidate.text, kinds)
+        for candidate, kinds in zip(candidates, cues, strict=True)
+    ]
+    messages = len({candidate.position for candidate in candidates})
+    weight = _LONE_STATEMENT_WEIGHT * min(1.0, (2 + 0.1 * messages) / max(1, sum(lone)))
+    return [weight * is_lone for is_lone in lone]
 
 
 def _acknowledgement(candidate: Candidate, cues: set[str], used: set[str]) -> float:
@@ -180,6 +203,9 @@ def _contrasts(
 def _contrast(text: str, cues: set[str], novelty: float) -> float:
     if novelty < 0.15:
         return 0.0 if "lasting" in cues else _STOCK_WEIGHT
-    # A plain statement of fact stands out as well, but its place is in the summary.
-    is_fact = not cues & (_ASKING | {"manner", "universal"}) and sum(details(text).values()) > 0.55
-    return 0.0 if is_fact or novelty < 0.35 else _STANDS_OUT_WEIGHT
+    return 0.0 if novelty < 0.35 or _is_fact(text, cues) else _STANDS_OUT_WEIGHT
+
+
+def _is_fact(text: str, cues: set[str]) -> bool:
+    """A plain statement of fact stands out as a rule does, but its place is in the summary."""
+    return not cues & (_ASKING | {"manner", "universal"}) and sum(details(text).values()) > 0.55

@@ -99,7 +99,9 @@ def _candidate(log: Log, quote: Quote) -> Candidate:
     # An acknowledgement cannot be credited to any one sentence of a long message.
     is_short = len(log[quote.position].text) <= _SHORT_MESSAGE_CHARS
     reply = log[after].text if answered and is_short else ""
-    return Candidate(_text(log, quote), "user", quote.position, len(log) - after, reply)
+    text = _text(log, quote)
+    alone = text == log[quote.position].text.strip()
+    return Candidate(text, "user", quote.position, len(log) - after, reply, alone)
 
 
 def _passages(run: list[_Sentence], repeats: Counter[str]) -> Iterator[_Passage]:

@@ -21,6 +21,14 @@ _RULES = (
     "That subject is not to be brought up.",
     "Our style guide bans abbreviations.",
     "Each claim comes with a reference.",
+    "Weights are in grams, not ounces.",
+    "Leave the configuration files as they are.",
+    "Large orders need a supervisor's sign-off.",
+    "I am unavailable on Mondays, so schedule nothing then.",
+    "Slang is not acceptable in these documents.",
+    "Stick to the standard library.",
+    "Because of my condition, salt is ruled out.",
+    "Put the conclusion first.",
 )
 _CHATTER = (
     "That was a helpful answer, thank you.",
@@ -35,6 +43,14 @@ _CHATTER = (
     "Tell me more about that subject.",
     "Painting helps me relax after work.",
     "Keep going, you are doing so well!",
+    "The parcel weighed more than I expected.",
+    "Here is my configuration file.",
+    "Our supervisor is retiring in the spring.",
+    "Monday was such a busy day for me.",
+    "We should all look after each other.",
+    "The library has a new reading room.",
+    "You must be so relieved about your health.",
+    "What did you conclude in the end?",
 )
 
 

@@ -9,7 +9,8 @@ from langgraph_context.working.sentences import Span, sentence_spans
 _OPENER = re.compile(
     r"(?P<fence>```|~~~|\"\"\")"
     r"|(?:^|(?<=[:>] )|(?<=>))[ \t]{0,8}<(?P<tag>[A-Za-z][\w:-]{0,40})(?: [^<>\n]{0,200})?>"
-    r"|(?P<line>^(?:>|\$ |➜|\t|    (?![ \t]*+(?:[-*•]|\d+[.)]) )|[{}]|\[[\[{\"]| *+\"[^\"\n]{1,60}\":"
+    r"|(?P<line>^(?:>|\$ |➜|\t|    (?![ \t]*+(?:[-*•]|\d+[.)]) )|[{}]|\[[\[{\"]"
+    r"| *+\"[^\"\n]{1,60}\":"
     r"|\[?\d{4}-\d\d-\d\d[T ]\d|\[?(?:ERROR|WARN|INFO|DEBUG)|Traceback ))"
     r"|(?P<lead_in>[:：](?=\s|[^\x00-\x7f])|(?<=\w) [\"“«])",
     re.MULTILINE,

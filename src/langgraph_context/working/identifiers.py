@@ -15,7 +15,8 @@ _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
 _CANDIDATE = re.compile(
     rf"(?<!{_PART})(?:"
     # Plain words are the bulk of any text, so they are refused before Python sees them.
-    rf"(?![A-Z]?[a-z]++[.:?]?(?!{_PART}))(?P<token>(?!\d{{1,4}}年|\d\d? {_MONTH} \d{{4}}){_PART}++)"
+    rf"(?![A-Z]?[a-z]++[.:?]?(?!{_PART}))"
+    rf"(?P<token>(?!\d{{1,4}}年|\d\d? {_MONTH} \d{{4}}){_PART}++)"
     rf"|(?P<date>{_MONTH} \d\d?(?:st|nd|rd|th)?, \d{{4}}|\d\d? {_MONTH} \d{{4}}"
     r"|\d{4}年\d\d?月\d\d?日))"
 )
