@@ -6,8 +6,8 @@ import json
 import re
 import sys
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
@@ -19,6 +19,9 @@ MAX_NESTING = 100
 
 _CHUNK = 2**20
 _SPACE = re.compile(r"[\s\ufeff\x1a]*")
+_PUNCTUATION = re.compile(r"\s*[,:]?\s*")
+# People paste text with raw tabs into strings, and nothing is ambiguous about it.
+_DECODER = json.JSONDecoder(strict=False)
 _NEWLINE = re.compile(r"\r\n?")
 # UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
 _MARKS = (
@@ -37,10 +40,17 @@ class Record:
     value: Any
     source: str
     line: int
+    #: The whole file, and the value's offset in it.
+    text: str = field(default="", repr=False, compare=False)
+    offset: int = field(default=0, repr=False, compare=False)
 
-    def error(self, cause: str) -> InputError:
-        """Make the error for a record that cannot be used."""
-        return InputError(f"{self.source}, line {self.line}: {cause}")
+    def error(self, cause: str, *, at: Sequence[str | int] = ()) -> InputError:
+        """Make the error for a record that cannot be used, or for the part that `at` leads to."""
+        position = self.offset
+        for key in at if self.text else ():
+            position = _member(self.text, position, key)
+        line = self.line + self.text.count("\n", self.offset, position)
+        return InputError(f"{self.source}, line {line}: {cause}")
 
 
 def read_records(path: str | Path, *, max_bytes: int = MAX_BYTES) -> Iterator[Record]:
@@ -105,8 +115,6 @@ class _Parser:
         self._source = source
         self._position = 0
         self._line = 1
-        # People paste text with raw tabs into strings, and nothing is ambiguous about it.
-        self._decoder = json.JSONDecoder(strict=False)
 
     def records(self) -> Iterator[Record]:
         if self._next() == "[":
@@ -137,7 +145,7 @@ class _Parser:
     def _record(self) -> Record:
         too_deep = f"values nest more than {MAX_NESTING} deep, the limit. Flatten them."
         try:
-            value, end = self._decoder.raw_decode(self._text, self._position)
+            value, end = _DECODER.raw_decode(self._text, self._position)
         except json.JSONDecodeError as error:
             self._fail(self._explain(error))
         except RecursionError:
@@ -146,7 +154,7 @@ class _Parser:
             self._fail("a number has too many digits. Write it as a string.")
         if _nests_too_deep(value):
             self._fail(too_deep)
-        record = Record(value, self._source, self._line)
+        record = Record(value, self._source, self._line, self._text, self._position)
         self._move(end)
         return record
 
@@ -172,6 +180,25 @@ class _Parser:
 
     def _fail(self, cause: str) -> NoReturn:
         raise Record(None, self._source, self._line).error(cause) from None
+
+
+def _member(text: str, start: int, key: str | int) -> int:
+    """Return where a member of the valid array or object at `start` begins."""
+
+    def following(position: int) -> int:
+        gap = _PUNCTUATION.match(text, position)
+        return gap.end() if gap else position
+
+    found, position, index = start, following(start + 1), 0
+    while text[position] not in "]}":
+        name = index
+        if text[start] == "{":
+            name, end = _DECODER.raw_decode(text, position)
+            position = following(end)
+        # Of a repeated key, the last one counts.
+        found = position if name == key else found
+        position, index = following(_DECODER.raw_decode(text, position)[1]), index + 1
+    return found
 
 
 def _nests_too_deep(value: object) -> bool:

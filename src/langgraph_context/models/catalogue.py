@@ -95,6 +95,9 @@ def _spellings(provider: str | None, name: str) -> Iterator[str]:
         yield name
         yield name.rpartition("/")[2]
         yield name.removeprefix("ft:").partition(":")[0]
+        # Gateways write `anthropic/claude-sonnet-4.5` for `claude-sonnet-4-5`.
+        yield untagged.rpartition("/")[2].lower().replace(".", "-")
+        yield name.lower()
 
 
 @functools.cache

@@ -21,6 +21,7 @@ def import_litellm() -> Any:
     first = "litellm" not in sys.modules
     if first:
         os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+        os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
     import litellm
 
     if first:

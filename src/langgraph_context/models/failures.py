@@ -23,6 +23,7 @@ _RATE_OR_MONEY = _any_of(
 )
 _NOT_THE_PROMPT = _any_of(
     r"deadline exceeded|context cancell?ed|out of memory|more system memory",
+    r"(took|tak(es|ing|en)|wait(ed|ing)|ran|running) (\w+ )?too long|timed out",
     r"string.{0,20}(too long|above.max)|array.{0,12}(too long|above.max)|\bimage.{0,40}exceed",
     r"(range of|invalid) .?max_(\w+_)?tokens",
 )
@@ -47,7 +48,8 @@ _OVERFLOW = _any_of(
     r"max(imum)? (context|prompt|input) (length|size|window)( is|:| of)",
     r"(reduce|shorten) (the |your )?(length of (the |your )?)?(messages|prompt|input)",
     r"too many (total text bytes|(input |prompt )?tokens)|token.limit.exceeded",
-    r"exceed\w*.{0,30}token limit|tokens_limit_reached|max size: \d+ tokens|context overflow",
+    r"exceed\w*.{0,30}token limit|tokens_limit_reached|max size: \d+ tokens",
+    r"context.(overflow|exceeded)",
     r"range of input length|inputs.{0,10}must have less than \d+ tokens",
     r"(上下文|输入|提示词?|prompt).{0,20}(超长|过长|超过|超出)|(超过|超出).{0,20}上下文",
 )
@@ -55,12 +57,14 @@ _OVERFLOW = _any_of(
 # In each list, the more specific wording comes first.
 _LIMIT = (
     r"n_ctx\W{1,6}(\d+)",
-    r"\d+ ?> ?(\d+)(?! ?-|\d)",
+    r"\d+ ?(?:tokens )?> ?(\d+)(?! ?-|\d)",
     r"(?:context|prompt|input|model|sequence).(?:length|window|size|limit)\W{0,3}"
     r"(?:is only|is|of only|of|:|\()\W{0,3}(\d+)",
     r"(\d+) (?:tokens? )?max(?:imum)?\b",
-    r"(?:limit|allowed|maximum|max size)(?: of| is| for this model is)?\W{1,4}(\d+)",
-    r"(?:<=|less than|\[1,) ?(\d+)",
+    # In MiniMax's "exceeds limit (2013)", the number is an error code.
+    r"(?!limit \(\d+\))(?:limit|allowed|maximum|max size)"
+    r"(?: of| is| for this model is)?\W{1,4}(\d+)",
+    r"(?:<=|less than|cannot exceed|\[1,) ?(\d+)",
 )
 _USED = (
     r"n_prompt_tokens\W{1,6}(\d+)",
@@ -69,6 +73,7 @@ _USED = (
     r"(\d+)(?: tokens)? ?>",
     r"(?:resulted in|contains|requested(?: about| tokens)?|token count(?: of)?|keep the first"
     r"|current length is|given|request|(?:prompt|input) \(length|input(?= \())\W{1,3}(\d+)",
+    r"(?:received|prompt tokens|input length)\W{1,3}(\d+)",
 )
 
 

@@ -124,11 +124,12 @@ def _of_client(client: Any, bound: Mapping[str, Any]) -> ModelProfile:
         if layer and isinstance(layer, dict)
     ]
     provider = _first(layers, ("custom_llm_provider", "model_provider"), str)
+    client_type: type = type(client)
     named = _named(
         _first(layers, _NAME_FIELDS, str) or "",
-        canonical_provider(provider) if provider else _provider_of(type(client)),
+        canonical_provider(provider) if provider else _provider_of(client_type),
     )
-    declared = own.get("profile") if isinstance(own.get("profile"), dict) else {}
+    declared = own["profile"] if isinstance(own.get("profile"), dict) else {}
     max_output = declared.get("max_output_tokens") or named.max_output
     reply_tokens = _first(layers, _REPLY_FIELDS, int)
     # Ollama spells "no limit" as a negative, and ChatAnthropic fills in the model's maximum.

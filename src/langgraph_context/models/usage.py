@@ -31,6 +31,20 @@ def reported_input_tokens(message: BaseMessage) -> int | None:
     return None
 
 
+def without_usage(message: BaseMessage) -> BaseMessage:
+    """Return a copy that reports nothing, for use after a prompt other than the one it answered."""
+    reporting = {*_PLACES, *(key for keys in _SPELLINGS for key in keys)}
+    update: dict[str, object] = {
+        field: {
+            key: value for key, value in getattr(message, field).items() if key not in reporting
+        }
+        for field in ("response_metadata", "additional_kwargs")
+    }
+    if hasattr(message, "usage_metadata"):
+        update["usage_metadata"] = None
+    return message.model_copy(update=update)
+
+
 def _prompt_size(usage: object) -> int:
     if isinstance(usage, Mapping):
         for keys in _SPELLINGS:

@@ -1,7 +1,7 @@
 """Every accepted spelling of a message, brought to LangChain's four main classes."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 from langchain_core.messages import (
@@ -17,6 +17,7 @@ from langchain_core.prompt_values import PromptValue
 from pydantic import BaseModel, ValidationError
 
 from langgraph_context.errors import InputError
+from langgraph_context.working.limits import check_limits
 from langgraph_context.working.messages import PINNED, Block, blocks_of, copy_data, marked
 
 _CLASSES: dict[str, type[BaseMessage]] = {
@@ -68,6 +69,7 @@ def expand(item: object, index: int) -> list[BaseMessage]:
     """Convert one item. An Anthropic user turn that holds tool results becomes several."""
     try:
         message = _convert(item)
+        check_limits(message)
         if isinstance(message, HumanMessage) and not isinstance(message.content, str):
             return _split_results(message)
         return [_with_every_call(message) if isinstance(message, AIMessage) else message]
@@ -75,7 +77,9 @@ def expand(item: object, index: int) -> list[BaseMessage]:
         problem = error.errors()[0]
         field = problem["loc"][0] if problem["loc"] else "message"
         raise InputError(f"Message {index} has an unusable {field}: {problem['msg']}.") from None
-    except (TypeError, ValueError, AttributeError, RecursionError) as error:
+    except RecursionError:
+        raise InputError(f"Message {index} nests too deeply to be read. Flatten it.") from None
+    except (TypeError, ValueError, AttributeError, LookupError) as error:
         raise InputError(f"Message {index} cannot be read: {error}.") from None
 
 
@@ -120,15 +124,21 @@ def _from_fields(fields: dict[str, Any]) -> BaseMessage:
     kind = fields.pop("type", None)
     role = fields.pop("role", None) or kind
     name = str(role).strip().lower().removesuffix("chunk").removesuffix("message")
+    if role is None:
+        raise ValueError('it has no "role"')
     if name not in _CLASSES:
         raise ValueError(f"its role is {role!r}; use system, user, assistant or tool")
     message_class = _CLASSES[name]
 
+    if message_class is not AIMessage and "content" not in fields:
+        raise ValueError('it has no "content"')
     content = fields.pop("content", None)
     if isinstance(content, dict) and "type" in content:
         content = [content]
     elif content is not None and not isinstance(content, str | list):
         content = json.dumps(content, ensure_ascii=False, default=str)
+    if isinstance(content, list):
+        _check_blocks(content)
     if message_class is ToolMessage:
         fields["tool_call_id"] = fields.get("tool_call_id") or ""
     if message_class is AIMessage:
@@ -142,10 +152,18 @@ def _from_fields(fields: dict[str, Any]) -> BaseMessage:
     return message_class(content=content or "", **known)
 
 
+def _check_blocks(blocks: list[Any]) -> None:
+    for block in blocks:
+        if isinstance(block, dict) and not isinstance(block.get("type", ""), str):
+            raise ValueError("a content block's type is not a string")
+
+
 def _call(call: Mapping[str, Any]) -> dict[str, Any]:
     """Read a call in OpenAI's, Anthropic's or LangChain's spelling."""
-    function = call.get("function") or call
-    arguments = next((function[k] for k in ("args", "arguments", "input") if function.get(k)), {})
+    if not isinstance(call, Mapping):
+        raise TypeError("its tool_calls are not a list of objects")
+    function = call["function"] if isinstance(call.get("function"), Mapping) else call
+    arguments = function.get("args") or function.get("arguments") or function.get("input") or {}
     try:
         parsed = json.loads(arguments, strict=False) if isinstance(arguments, str) else arguments
     except ValueError:
@@ -190,10 +208,10 @@ def _split_results(message: HumanMessage) -> list[BaseMessage]:
         )
         for block in results
     ]
-    if rest := [block for block in blocks if block not in results]:
+    if rest := [b for b in blocks if isinstance(b, str) or b.get("type") != "tool_result"]:
         split.append(message.model_copy(update={"content": rest}))
     return split
 
 
-def _typed(blocks: list[Block], types: Iterable[str]) -> list[dict[str, Any]]:
+def _typed(blocks: list[Block], types: Container[object]) -> list[dict[str, Any]]:
     return [block for block in blocks if isinstance(block, dict) and block.get("type") in types]
