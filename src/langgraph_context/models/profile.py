@@ -21,6 +21,8 @@ _REPLY_FIELDS = (
     "max_new_tokens",
 )
 _NESTED_FIELDS = ("model_kwargs", "options")
+#: Clients that sign each reply with the name of their package.
+_SIGNING_CLIENTS = frozenset({"openai", "anthropic", "google_genai", "litellm"})
 _MAX_WRAPPERS = 16
 
 
@@ -141,6 +143,7 @@ def _of_client(client: Any, bound: Mapping[str, Any]) -> ModelProfile:
         window=loaded_window or declared.get("max_input_tokens") or named.window,
         max_output=max_output,
         reply_tokens=reply_tokens,
+        dialect=replace(named.dialect, client=_signature_of(client_type)),
         base_url=_first(layers, _URL_FIELDS, str),
         chat_model=client,
     )
@@ -169,3 +172,10 @@ def _provider_of(client_type: type) -> str | None:
             name = package.removeprefix("langchain_")
             return "bedrock" if name == "aws" else canonical_provider(name)
     return None
+
+
+@functools.lru_cache(maxsize=128)
+def _signature_of(client_type: type) -> str | None:
+    packages = (base.__module__.partition(".")[0] for base in client_type.__mro__)
+    name = next((p.removeprefix("langchain_") for p in packages if p.startswith("langchain_")), "")
+    return name if name in _SIGNING_CLIENTS else None

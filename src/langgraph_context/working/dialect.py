@@ -7,6 +7,9 @@ from dataclasses import dataclass
 class Dialect:
     """A model's own rules. The defaults describe a prompt that most providers accept."""
 
+    client: str | None = None
+    """The LangChain client that sends the prompt, as it signs its replies in `model_provider`."""
+
     binds_thinking: bool = False
     """A thinking block is valid only after the exact prefix that it was written for."""
 

@@ -18,7 +18,9 @@ NO_RESULT = "(no result: this call was interrupted or never ran)"
 
 _PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
 _NINE_CHARACTER_ID = re.compile(r"[a-zA-Z0-9]{9}")
+_REFUSED_IN_NAMES = re.compile(r"[\s<|\\/>]")
 _GEMINI_SIGNATURES = "__gemini_function_call_thought_signatures__"
+_CALL_EXTRAS = ("tool_calls", "function_call")
 _THINKING_EXTRAS = ("thinking_blocks", "reasoning_content", "reasoning")
 
 
@@ -26,6 +28,27 @@ def with_content(message: M, content: str | Sequence[Block]) -> M:
     if not isinstance(content, str):
         content = [{"type": "text", "text": b} if isinstance(b, str) else b for b in content] or ""
     return message.model_copy(update={"content": content})
+
+
+def sendable(message: BaseMessage, dialect: Dialect) -> BaseMessage:
+    """Return a message as this client can send it. One that needs no edit is returned itself."""
+    writer = message.response_metadata.get("model_provider")
+    if dialect.client and writer and writer != dialect.client:
+        message = _in_plain_words(message)
+    # Only OpenAI's protocol carries a speaker's name, and it takes a single word.
+    if dialect.client in ("openai", "litellm") and _REFUSED_IN_NAMES.search(message.name or ""):
+        message = message.model_copy(
+            update={"name": _REFUSED_IN_NAMES.sub("_", message.name or "")}
+        )
+    return without_blanks(message)
+
+
+def _in_plain_words(reply: BaseMessage) -> BaseMessage:
+    """Keep a reply's text and calls. Its other blocks mean something only to their own provider."""
+    plain = reply.model_copy(update={"additional_kwargs": {}})
+    if isinstance(reply.content, str):
+        return plain
+    return with_content(plain, [text for block in reply.content if (text := block_text(block))])
 
 
 def without_blanks(message: M) -> M:
@@ -78,7 +101,7 @@ def with_calls(message: AIMessage, calls: Sequence[ToolCall]) -> AIMessage:
     for old, new in zip(message.tool_calls, calls, strict=True):
         replacements[old["id"] or ""].append(new)
 
-    extras = {k: v for k, v in message.additional_kwargs.items() if k != "tool_calls"}
+    extras = {k: v for k, v in message.additional_kwargs.items() if k not in _CALL_EXTRAS}
     if signatures := extras.get(_GEMINI_SIGNATURES):
         extras[_GEMINI_SIGNATURES] = {
             replacements[old][0]["id"]: signature
