@@ -1,0 +1,1 @@
+"""The session tier: each thread's whole log, its checkpoints and its snapshots."""

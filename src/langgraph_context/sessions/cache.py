@@ -1,0 +1,110 @@
+"""What this process knows to be stored for the threads that it used last."""
+
+import contextlib
+import threading
+from collections.abc import Iterable
+from typing import Any
+from uuid import UUID
+
+from cachetools import LRUCache
+
+from langgraph_context.sessions.bodies import Body, Chain, same, state_of
+
+MAX_BYTES = 128 * 2**20
+
+_MAX_THREADS = 512
+# A loaded message's dicts and sets, and its entries here.
+_MESSAGE_OVERHEAD = 2500
+# A parent, a subgraph or two, and the list of one step's writes.
+_RECENT_CHAINS = 4
+
+Key = tuple[str, str]
+#: The parent and the message of each link.
+Links = dict[bytes, tuple[bytes, bytes]]
+
+
+class Known:
+    """Rows of one thread that exist for as long as its epoch lasts. It only ever grows."""
+
+    def __init__(self, epoch: UUID | None = None) -> None:
+        self.epoch = epoch
+        self.bodies: dict[bytes, Body] = {}
+        self.links: Links = {}
+        self.chains: tuple[Chain, ...] = ()
+        self.size = 0
+        self._by_id: dict[str | None, Body] = {}
+
+    def add(self, bodies: Iterable[Body], links: Links) -> None:
+        for body in bodies:
+            if body.digest not in self.bodies:
+                self.bodies[body.digest] = body
+                self.size += 2 * len(body.blob) + (_MESSAGE_OVERHEAD if body.original else 200)
+            if body.original is not None:
+                self._by_id[body.original.id] = body
+        self.size += 200 * len(links)
+        self.links.update(links)
+
+    def use(self, chain: Chain) -> None:
+        """Keep a chain at hand, in place of those that it continues, or else of the oldest."""
+        others = (
+            other
+            for other in self.chains
+            if chain.links[len(other.links) - 1 : len(other.links)] != [other.head]
+        )
+        self.chains = (chain, *others)[:_RECENT_CHAINS]
+
+    def beginning_of(self, messages: list[Any]) -> Chain:
+        """Return the longest chain at hand with which these messages begin, unedited."""
+        with contextlib.suppress(AttributeError):  # messages that are plain dicts
+            states = list(map(state_of, messages))
+            for chain in sorted(self.chains, key=lambda chain: -len(chain.links)):
+                if same(states[: len(chain.states)], chain.states):
+                    return chain
+        return Chain()
+
+    def body_of(self, message: Any) -> Body | None:
+        """Return the stored form of a message that has not been edited since."""
+        if not hasattr(message, "__pydantic_extra__"):
+            return None
+        body = self._by_id.get(message.id)
+        return body if body and same(state_of(message), body.state) else None
+
+
+class Cache:
+    """Bounded in bytes and in threads, and keyed by tenant and thread."""
+
+    def __init__(self, max_bytes: int = MAX_BYTES) -> None:
+        self._max_bytes = max_bytes
+        self._lock = threading.Lock()
+        self._threads: LRUCache[Key, Known] = LRUCache(max_bytes, self._weight)
+
+    def get(self, key: Key) -> Known:
+        with self._lock:
+            return self._threads.get(key) or Known()
+
+    def at(self, key: Key, epoch: UUID) -> Known:
+        """Return what is known under this epoch, and forget what was under another."""
+        with self._lock:
+            known = self._threads.get(key)
+            if known is None or known.epoch != epoch:
+                known = self._threads[key] = Known(epoch)
+            return known
+
+    def weigh(self, key: Key, known: Known) -> None:
+        """Make room for what an entry has gained."""
+        in_use = sum(2 * c.size + _MESSAGE_OVERHEAD * len(c.links) for c in known.chains)
+        with self._lock:
+            if self._threads.get(key) is not known:
+                return
+            if known.size > max(self._max_bytes // 2, 2 * in_use):  # mostly edits and old forks
+                del self._threads[key]
+            else:
+                self._threads[key] = known
+
+    def forget(self, key: Key) -> None:
+        with self._lock:
+            self._threads.pop(key, None)
+
+    def _weight(self, known: Known) -> int:
+        # A conversation larger than the cache is kept all the same: it gains the most.
+        return min(max(known.size, self._max_bytes // _MAX_THREADS), self._max_bytes * 3 // 4)

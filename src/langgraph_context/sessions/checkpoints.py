@@ -1,0 +1,244 @@
+"""Reads and writes one thread's checkpoints."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, cast
+from uuid import UUID
+
+from langchain_core.messages import BaseMessage, HumanMessage
+from langgraph.checkpoint.base import WRITES_IDX_MAP, Checkpoint, PendingWrite
+from langgraph.checkpoint.serde.types import INTERRUPT, RESUME, TASKS, _DeltaSnapshot
+
+from langgraph_context.postgres.queries import Queries
+from langgraph_context.postgres.text import safe_json, safe_text
+from langgraph_context.sessions.skeleton import LONG_TEXT, is_conversation
+from langgraph_context.sessions.thread import Packed, Thread
+from langgraph_context.working.messages import is_command, text_of
+
+SQL = Queries(__file__)
+
+#: The key of a checkpoint's metadata that names the delta channels which it does not hold.
+DELTAS = "counters_since_delta_snapshot"
+
+_TITLE_LENGTH = 80
+
+
+class Row(NamedTuple):
+    """A checkpoint as it is stored, with its blobs and its pending writes."""
+
+    thread_id: str
+    ns: str
+    id: str
+    parent_id: str | None
+    versions: dict[str, Any]
+    metadata: dict[str, Any]
+    type: str
+    blob: bytes
+    epoch: UUID
+    head: str | None
+    messages_key: str
+    blobs: list[list[bytes]] | None
+    writes: list[list[bytes]] | None
+
+    def packed(self) -> dict[str, Packed]:
+        return {c.decode(): Packed(t.decode(), b, refs) for c, t, b, refs in self.blobs or ()}
+
+
+def read(thread: Thread, ns: str = "", checkpoint_id: str | None = None) -> Row | None:
+    """Return a checkpoint, or a namespace's latest."""
+    choice = SQL.by_id if checkpoint_id else SQL.latest if ns else SQL.head
+    found = thread.execute(SQL.read.format(choice=choice), ns=ns, id=checkpoint_id).fetchone()
+    if found is None:
+        return None
+    row = Row(*found)
+    thread.confirm(row.epoch)
+    return row
+
+
+def outline(thread: Thread, row: Row) -> Checkpoint:
+    """Return a row's checkpoint, with only the small values that the row itself holds."""
+    stored = thread.serde.loads_typed((row.type, row.blob))
+    return cast(Checkpoint, {**stored, "id": row.id, "channel_versions": dict(row.versions)})
+
+
+def load(thread: Thread, row: Row) -> tuple[Checkpoint, list[PendingWrite]]:
+    checkpoint = outline(thread, row)
+    for channel, packed in row.packed().items():
+        checkpoint["channel_values"][channel] = thread.unpack(packed)
+    writes = [
+        (task.decode(), channel.decode(), thread.unpack(Packed(kind.decode(), blob, refs)))
+        for task, channel, kind, blob, refs in row.writes or ()
+    ]
+    return checkpoint, writes
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """A checkpoint that is serialized, so that no later edit of its values can reach it."""
+
+    id: str
+    params: dict[str, Any]
+    session: dict[str, Any]
+
+
+def draft(
+    thread: Thread,
+    checkpoint: Checkpoint,
+    metadata: Mapping[str, Any],
+    changed: Mapping[str, Any],
+    key: str | None = None,
+) -> Draft:
+    """Serialize a checkpoint. `changed` names the channels that have a new version."""
+    values, versions = checkpoint["channel_values"], checkpoint["channel_versions"]
+    small = {c: value for c, value in values.items() if c not in versions or _is_small(value)}
+    blobs = {c: thread.pack(values[c]) for c in changed if c in values and c not in small}
+    rest = {k: v for k, v in checkpoint.items() if k not in ("id", "channel_versions")}
+    kind, blob = thread.serde.dumps_typed({**rest, "channel_values": small})
+    metadata = safe_json(metadata)
+    params = {
+        "id": checkpoint["id"],
+        "run_id": metadata.get("run_id") and str(metadata["run_id"]),
+        "versions": json.dumps(versions),
+        "metadata": json.dumps(metadata),
+        "type": kind,
+        "blob": blob,
+        "channels": list(blobs),
+        "blob_versions": [str(versions[channel]) for channel in blobs],
+        **_columns(list(blobs.values())),
+    }
+    session = {
+        "status": _status(checkpoint, metadata),
+        **_conversation(thread, values, blobs, metadata, key),
+    }
+    return Draft(checkpoint["id"], params, session)
+
+
+def write(
+    thread: Thread,
+    drafted: Draft,
+    ns: str,
+    parent_id: str | None,
+    *,
+    is_head: bool,
+    user_id: str | None = None,
+    agent_id: str | None = None,
+) -> None:
+    with thread.locked():
+        thread.execute(
+            SQL.write.format(changes=SQL.advance if is_head else ""),
+            ns=ns,
+            parent_id=parent_id,
+            user_id=user_id and safe_text(user_id),
+            agent_id=agent_id and safe_text(agent_id),
+            **drafted.params,
+            **drafted.session,
+        )
+
+
+def write_pending(
+    thread: Thread,
+    ns: str,
+    checkpoint_id: str,
+    writes: Sequence[tuple[str, Any]],
+    task_id: str,
+    task_path: str,
+    *,
+    by_run: bool = False,
+) -> None:
+    # As in the stock saver, a task's errors and interrupts are replaced and its results are not.
+    replace = all(channel in WRITES_IDX_MAP for channel, _ in writes)
+    slots: dict[int, tuple[str, Any]] = {}
+    for index, (channel, value) in enumerate(writes):
+        slot = WRITES_IDX_MAP.get(channel, index)
+        if replace or slot not in slots:
+            slots[slot] = (channel, value)
+    channels = [channel for channel, _ in slots.values()]
+    packed = [thread.pack(value) for _, value in slots.values()]
+    with thread.locked() as session:
+        thread.execute(
+            SQL.write_pending,
+            ns=ns,
+            id=checkpoint_id,
+            task_id=task_id,
+            task_path=safe_text(task_path),
+            revision=session.revision if by_run else 0,
+            replace=replace,
+            slots=list(slots),
+            channels=channels,
+            **_columns(packed),
+        )
+        if not ns and (INTERRUPT in channels or channels == [RESUME]):
+            thread.execute(SQL.interrupt, id=checkpoint_id if INTERRUPT in channels else None)
+
+
+def is_trigger(channel: str) -> bool:
+    """Say whether a value in this channel makes a node run."""
+    return channel in ("__start__", TASKS) or channel.startswith(("branch:to:", "join:"))
+
+
+def title_of(messages: Sequence[Any]) -> str:
+    """Return the beginning of what the user first said."""
+    for message in messages:
+        if isinstance(message, HumanMessage) and not is_command(message):
+            text = text_of(message)
+        elif isinstance(message, dict) and message.get("role") == "user":
+            text = str(message.get("content") or "")
+        else:
+            continue
+        if words := " ".join(text[: _TITLE_LENGTH * 8].split()):
+            return words if len(words) <= _TITLE_LENGTH else f"{words[: _TITLE_LENGTH - 1]}…"
+    return ""
+
+
+def _status(checkpoint: Checkpoint, metadata: Mapping[str, Any]) -> str:
+    updated = checkpoint.get("updated_channels") or ()
+    due = any(
+        channel in updated if channel.startswith("join:") else channel != TASKS or bool(value)
+        for channel, value in checkpoint["channel_values"].items()
+        if is_trigger(channel)
+    )
+    if not due:
+        return "finished"
+    return "waiting" if metadata.get("source") == "update" else "unfinished"
+
+
+def _conversation(
+    thread: Thread,
+    values: Mapping[str, Any],
+    blobs: Mapping[str, Packed],
+    metadata: Mapping[str, Any],
+    key: str | None,
+) -> dict[str, Any]:
+    """Return what the list of sessions shows. A null key leaves it as it was."""
+    shown: dict[str, Any] = dict.fromkeys(("key", "count", "bytes", "title_type", "title"))
+    if key is None and "messages" not in values:
+        if "messages" in metadata.get(DELTAS, ()):
+            return {**shown, "key": "messages"}
+        key = next((c for c in sorted(values) if _holds_messages(values[c])), None)
+    key = key or "messages"
+    if key not in blobs:
+        return shown
+    messages = values[key].value if isinstance(values[key], _DeltaSnapshot) else values[key]
+    messages = messages if is_conversation(messages) else []
+    shown["title_type"], shown["title"] = thread.serde.dumps_typed(title_of(messages))
+    size = thread.size_of(messages, blobs[key])
+    return {**shown, "key": key, "count": len(messages), "bytes": size}
+
+
+def _holds_messages(value: object) -> bool:
+    return type(value) is list and bool(value) and isinstance(value[0], BaseMessage)
+
+
+def _is_small(value: object) -> bool:
+    if isinstance(value, str):
+        return len(value) < LONG_TEXT
+    return value is None or isinstance(value, int | float)
+
+
+def _columns(values: Sequence[Packed]) -> dict[str, list[Any]]:
+    return {
+        "types": [value.type for value in values],
+        "blobs": [value.blob for value in values],
+        "refs": [value.refs for value in values],
+    }

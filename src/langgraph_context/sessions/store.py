@@ -1,0 +1,364 @@
+"""The session tier's front: threads, their messages and their snapshots, with no graph needed."""
+
+import functools
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from langchain_core.messages import BaseMessage
+from langgraph.checkpoint.serde.base import SerializerProtocol, maybe_add_typed_methods
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.graph.message import add_messages
+
+from langgraph_context.concurrency import async_twin
+from langgraph_context.errors import ConfigurationError, CorruptionError, InputError, NotFoundError
+from langgraph_context.logs import Logger
+from langgraph_context.postgres.database import Database
+from langgraph_context.scope import Scope, tenant_key
+from langgraph_context.sessions import catalogue, checkpoints, pruning, state, transfer
+from langgraph_context.sessions.session import PLAN_KEY, Recovery, Session, Snapshot
+from langgraph_context.sessions.settings import Reason, SnapshotSettings
+from langgraph_context.sessions.snapshots import SnapshotStore
+from langgraph_context.sessions.thread import Storage, Thread
+from langgraph_context.working.convert import as_items, expand
+from langgraph_context.working.messages import copy_message
+
+if TYPE_CHECKING:
+    from langgraph_context.sessions.checkpointer import Checkpointer
+
+log = Logger(__name__)
+
+Values = Mapping[str, Any]
+
+
+class SessionStore:
+    """Every tenant's sessions. `key` names the channel of the messages, if not the thread's own."""
+
+    def __init__(
+        self,
+        database: Database,
+        *,
+        serde: SerializerProtocol | None = None,
+        require_tenant: bool = False,
+        snapshots: SnapshotSettings | None = None,
+    ) -> None:
+        self._storage = Storage(database, maybe_add_typed_methods(serde or JsonPlusSerializer()))
+        self._require_tenant = require_tenant
+        self.snapshots = SnapshotStore(self._storage, snapshots)
+        #: Each is called with a thread's scope, to erase what other tiers hold of it.
+        self.erasers: list[Callable[[Scope], object]] = []
+
+    @functools.cached_property
+    def checkpointer(self) -> "Checkpointer":
+        from langgraph_context.sessions.checkpointer import Checkpointer
+
+        return Checkpointer(
+            self._storage.database,
+            serde=self._storage.serde,
+            require_tenant=self._require_tenant,
+            cache=self._storage.cache,
+            erase=self._erase,
+        )
+
+    def get_session_messages(
+        self,
+        thread_id: object,
+        limit: int | None = 50,
+        *,
+        tenant_id: object = None,
+        before: int | None = None,
+        key: str | None = None,
+    ) -> list[BaseMessage]:
+        """Return the newest messages, or those just before a position, oldest first."""
+        _check_counts(limit=limit, before=before)
+        thread = self._thread(thread_id, tenant_id)
+
+        def span(length: int) -> slice:
+            stop = length if before is None else min(before, length)
+            return slice(0 if limit is None else max(0, stop - limit), stop)
+
+        return state.messages(thread, checkpoints.read(thread), key, span)
+
+    def add_messages(
+        self,
+        thread_id: object,
+        messages: object,
+        *,
+        tenant_id: object = None,
+        user_id: object = None,
+        agent_id: object = None,
+        key: str | None = None,
+    ) -> list[BaseMessage]:
+        """Add messages as a graph would, so an id that is there edits. Return them, with ids."""
+        thread, added = self._thread(thread_id, tenant_id), _converted(messages)
+        if not added:
+            return []
+        with thread.locked() as session:
+            key = key or session.messages_key
+            merged = _merged(state.messages(thread, checkpoints.read(thread), key), added)
+            user, agent = (None if who is None else str(who) for who in (user_id, agent_id))
+            state.update(thread, {key: merged}, key=key, user_id=user, agent_id=agent)
+        return added
+
+    def replace_messages(
+        self,
+        thread_id: object,
+        messages: object,
+        *,
+        tenant_id: object = None,
+        values: Values | None = None,
+        key: str | None = None,
+    ) -> None:
+        """Make these the thread's messages, and drop its pending tasks. Its history stays."""
+        thread = self._thread(thread_id, tenant_id)
+        _replace(thread, _merged([], _converted(messages)), values, key)
+
+    def get_values(
+        self, thread_id: object, *, tenant_id: object = None, keys: Collection[str] | None = None
+    ) -> dict[str, Any]:
+        """Return the thread's latest state, or these keys of it."""
+        thread = self._thread(thread_id, tenant_id)
+        row = checkpoints.read(thread)
+        return state.values(thread, row, keys) if row else {}
+
+    def update_values(
+        self,
+        thread_id: object,
+        values: Values | Callable[[dict[str, Any]], Values],
+        *,
+        tenant_id: object = None,
+    ) -> None:
+        """Set keys of the state, past their reducers. A function is given the current state."""
+        thread = self._thread(thread_id, tenant_id)
+        with thread.locked():
+            if callable(values):
+                row = checkpoints.read(thread)
+                values = values(state.values(thread, row) if row else {})
+            state.update(thread, values)
+
+    def first_seen(
+        self, thread_id: object, *, tenant_id: object = None, key: str | None = None
+    ) -> list[datetime]:
+        """Return when each of the thread's messages was first stored."""
+        thread = self._thread(thread_id, tenant_id)
+        return state.first_seen(thread, state.messages(thread, checkpoints.read(thread), key))
+
+    def get_session(self, thread_id: object, *, tenant_id: object = None) -> Session | None:
+        return catalogue.find(self._thread(thread_id, tenant_id))
+
+    def list_sessions(
+        self,
+        *,
+        tenant_id: object = None,
+        user_id: object = None,
+        limit: int | None = 50,
+        after: Session | str | None = None,
+        idle_since: datetime | None = None,
+    ) -> list[Session]:
+        """Return sessions, most recently active first. `after` is the last of the page before."""
+        _check_counts(limit=limit)
+        return catalogue.page(
+            self._storage,
+            self._tenant(tenant_id),
+            user_id=user_id,
+            limit=limit,
+            after=after.cursor if isinstance(after, Session) else after,
+            idle_since=idle_since,
+        )
+
+    def mark(self, thread_id: object, marks: Values, *, tenant_id: object = None) -> None:
+        """Merge JSON values into a session's marks. None removes one. It is not activity."""
+        thread = self._thread(thread_id, tenant_id)
+        if not catalogue.mark(thread, marks):
+            raise _no_session(thread)
+
+    def recovery(self, thread_id: object, *, tenant_id: object = None) -> Recovery | None:
+        """Say how to go on with a session that was cut off. None means that it was not."""
+        thread = self._thread(thread_id, tenant_id)
+        session = catalogue.find(thread)
+        if session is None or session.status != "unfinished":
+            return None
+        corrupt: list[str] = []
+        for snapshot_id, saved in self.snapshots.each(thread.scope):
+            if saved:
+                return Recovery(session=session, snapshot=saved.snapshot, corrupt=tuple(corrupt))
+            corrupt.append(snapshot_id)
+        return Recovery(session=session, snapshot=None, corrupt=tuple(corrupt))
+
+    def clear_session(self, thread_id: object, *, tenant_id: object = None) -> bool:
+        """Erase a thread for good, with its summaries, snapshots and index entries."""
+        return self._erase(self._thread(thread_id, tenant_id))
+
+    def clear_sessions(self, *, tenant_id: object = None, user_id: object = None) -> int:
+        """Erase every thread of a tenant, or those in which a user wrote, and return how many."""
+        tenant = self._tenant(tenant_id)
+        found = catalogue.thread_ids(self._storage, tenant, user_id)
+        return sum(self._erase(self._storage.thread(tenant, thread_id)) for thread_id in found)
+
+    def take_snapshot(
+        self,
+        thread_id: object,
+        *,
+        tenant_id: object = None,
+        label: str | None = None,
+        reason: Reason = "manual",
+        token_count: int | None = None,
+    ) -> Snapshot | None:
+        """Take a snapshot of the stored state. None means that the settings turn the reason off."""
+        thread = self._thread(thread_id, tenant_id)
+        with thread.locked() as session:
+            if session.head is None:
+                raise _no_session(thread)
+            return self.snapshots.take_stored(thread, reason, label, token_count)
+
+    def restore_snapshot(
+        self, thread_id: object, snapshot_id: object, *, tenant_id: object = None
+    ) -> Snapshot:
+        """Return a thread to a snapshot's messages and plan, after a snapshot of how it stands."""
+        thread = self._thread(thread_id, tenant_id)
+        saved = self.snapshots.load(thread.scope, snapshot_id)
+        with thread.locked():
+            try:
+                self.snapshots.take_stored(thread, "restore")
+            except CorruptionError:  # which is a good reason to restore
+                log.warning("damaged_state_not_saved", thread_id=thread.id)
+            _replace(thread, saved.messages, {PLAN_KEY: saved.plan or {}})
+        return saved.snapshot
+
+    def export_session(
+        self,
+        thread_id: object,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        tenant_id: object = None,
+    ) -> dict[str, Any]:
+        """Return a session and its snapshots as JSON, and write that to a path if given."""
+        thread = self._thread(thread_id, tenant_id)
+        document = transfer.export(thread, self.snapshots)
+        if document is None:
+            raise _no_session(thread)
+        if path is not None:
+            transfer.write_file(path, document)
+        return document
+
+    def import_session(
+        self,
+        source: str | os.PathLike[str] | Values,
+        *,
+        tenant_id: object = None,
+        thread_id: object = None,
+        overwrite: bool = False,
+        if_revision: str | None = None,
+    ) -> Session:
+        """Store an exported session for this tenant, under its own id unless one is given.
+
+        With `if_revision`, it overwrites only a session that is still at that revision.
+        """
+        exported = transfer.read(source)
+        thread = self._thread(exported.thread_id if thread_id is None else thread_id, tenant_id)
+        return transfer.store(thread, exported, overwrite=overwrite, if_revision=if_revision)
+
+    def rewrite(
+        self,
+        thread_id: object,
+        messages: object,
+        *,
+        tenant_id: object = None,
+        if_revision: str,
+        values: Values | None = None,
+        marks: Values | None = None,
+    ) -> bool:
+        """Replace a thread's messages, and delete its history and snapshots, all or nothing.
+
+        It does nothing, and returns False, unless the session's revision is still the one given.
+        """
+        thread = self._thread(thread_id, tenant_id)
+        replacement = _merged([], _converted(messages))
+        with thread.locked():
+            session = catalogue.find(thread)
+            if session is None or session.revision != if_revision:
+                pruning.erase_if_empty(thread)
+                return False
+            _replace(thread, replacement, values)
+            pruning.keep_head(thread)
+            catalogue.backdate(thread, session.created_at, session.last_active, title=session.title)
+            catalogue.mark(thread, marks or {})
+        return True
+
+    def adopt_stock_threads(
+        self,
+        *,
+        tenant_id: object = None,
+        thread_ids: Sequence[str] | None = None,
+        schema: str = "public",
+    ) -> list[str]:
+        """Copy threads, with their history, from the stock saver's tables. Return their ids."""
+        from langgraph_context.sessions.adoption import adopt
+
+        return adopt(self._storage, self._tenant(tenant_id), thread_ids, schema)
+
+    aget_session_messages = async_twin(get_session_messages)
+    aadd_messages = async_twin(add_messages)
+    areplace_messages = async_twin(replace_messages)
+    aget_values = async_twin(get_values)
+    aupdate_values = async_twin(update_values)
+    afirst_seen = async_twin(first_seen)
+    aget_session = async_twin(get_session)
+    alist_sessions = async_twin(list_sessions)
+    amark = async_twin(mark)
+    arecovery = async_twin(recovery)
+    aclear_session = async_twin(clear_session)
+    aclear_sessions = async_twin(clear_sessions)
+    atake_snapshot = async_twin(take_snapshot)
+    arestore_snapshot = async_twin(restore_snapshot)
+    aexport_session = async_twin(export_session)
+    aimport_session = async_twin(import_session)
+    arewrite = async_twin(rewrite)
+    aadopt_stock_threads = async_twin(adopt_stock_threads)
+
+    def _tenant(self, tenant_id: object) -> str:
+        return tenant_key(tenant_id, required=self._require_tenant)
+
+    def _thread(self, thread_id: object, tenant_id: object) -> Thread:
+        return self._storage.thread(self._tenant(tenant_id), thread_id)
+
+    def _erase(self, thread: Thread) -> bool:
+        # The session goes last, so that it is still listed if this fails and must be repeated.
+        for eraser in self.erasers:
+            eraser(thread.scope)
+        return pruning.erase(thread)
+
+
+def _replace(
+    thread: Thread, messages: list[Any], values: Values | None, key: str | None = None
+) -> None:
+    with thread.locked() as session:
+        key = key or session.messages_key
+        state.update(thread, {**(values or {}), key: messages}, key=key, drop_tasks=True)
+
+
+def _converted(messages: object) -> list[BaseMessage]:
+    """Convert messages, to copies that can be given ids."""
+    return [
+        copy_message(message)
+        for index, item in enumerate(as_items(messages))
+        for message in ([item] if isinstance(item, BaseMessage) else expand(item, index))
+    ]
+
+
+def _merged(messages: Any, added: Any) -> Any:
+    try:
+        return add_messages(messages, added)
+    except ValueError as error:
+        raise InputError(f"The messages cannot be added: {error}.") from None
+
+
+def _check_counts(**counts: int | None) -> None:
+    for name, count in counts.items():
+        if count is not None and (not isinstance(count, int) or count < 0):
+            raise ConfigurationError(f"{name} is {count!r}. Give a whole number from 0, or None.")
+
+
+def _no_session(thread: Thread) -> NotFoundError:
+    return NotFoundError(f"There is no session {thread.id!r}. Check the id and the tenant.")
