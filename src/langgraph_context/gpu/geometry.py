@@ -1,8 +1,10 @@
 """The shape of a model's KV cache, from which its size follows."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import index
 from typing import Any, Literal, Self
 
 from langgraph_context.errors import InputError
@@ -15,7 +17,8 @@ BYTES_PER_NUMBER: Mapping[KVType, float] = {"f16": 2, "q8_0": 34 / 32, "q4_0": 1
 # In these families every nth layer attends to the whole prompt and the others slide.
 _FULL_LAYER_PERIOD = {"gemma2": 2, "gemma3": 6, "gemma3n": 5, "cohere2": 4, "gptoss": 2}
 _RECURRENT_LAYERS = {"linear_attention", "mamba", "conv", "recurrent"}
-_MOST_LAYERS = 4096
+MOST_LAYERS = 4096
+_LARGEST_SIZE = 2**32
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +37,12 @@ class Geometry:
     trained_window: int | None = None
     #: The size of the weights in bytes, or 0 if that is not known.
     weights: int = 0
+
+    def __post_init__(self) -> None:
+        limits = (self.trained_window, *(layer.sliding_window for layer in self.layers))
+        sizes = (*(layer.width for layer in self.layers), *(n for n in limits if n is not None))
+        if not all(type(size) is int and 0 < size <= _LARGEST_SIZE for size in sizes):
+            raise InputError("A model's widths and windows must be whole numbers from 1 to 2**32.")
 
     @classmethod
     def uniform(
@@ -59,6 +68,18 @@ class Geometry:
         return math.ceil(numbers * BYTES_PER_NUMBER[kv_type])
 
 
+@contextmanager
+def _refusing_nonsense() -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, AttributeError, ArithmeticError):
+        raise InputError(
+            "The model's description has a value of the wrong kind, so it is damaged. "
+            "Download the model again."
+        ) from None
+
+
+@_refusing_nonsense()
 def from_gguf_metadata(metadata: Mapping[str, Any], weights: int = 0) -> Geometry:
     """Read a GGUF header's keys, which Ollama also serves as `model_info`."""
     family = str(metadata.get("general.architecture", ""))
@@ -72,21 +93,24 @@ def from_gguf_metadata(metadata: Mapping[str, Any], weights: int = 0) -> Geometr
     else:
         key = fields.get("attention.key_length")
         key = key or _required(fields, "embedding_length") // max(1, *heads)
-        widths = [each * (key + (fields.get("attention.value_length") or key)) for each in kv_heads]
+        # index() refuses a text or a list, which multiplying would repeat until memory ran out.
+        head = index(key) + index(fields.get("attention.value_length") or key)
+        widths = [index(each) * head for each in kv_heads]
 
     pattern = fields.get("attention.sliding_window_pattern") or _period_of(family)
     sliding = pattern if isinstance(pattern, list) else _all_but_every(pattern, count)
     recurrent = _all_but_every(fields.get("full_attention_interval"), count)
     return Geometry(
         layers=_layers(widths, sliding, recurrent, fields.get("attention.sliding_window")),
-        trained_window=fields.get("context_length"),
+        trained_window=fields.get("context_length") or None,
         weights=weights,
     )
 
 
+@_refusing_nonsense()
 def from_hugging_face_config(config: Mapping[str, Any], weights: int = 0) -> Geometry:
     """Read a `config.json`."""
-    config = {**config, **(config.get("text_config") or {})}
+    config = {**config, **(config.get("text_config") or config.get("llm_config") or {})}
     count = _layer_count(config, "num_hidden_layers", "n_layer", "num_layers")
     heads = _required(config, "num_attention_heads", "n_head")
 
@@ -95,7 +119,7 @@ def from_hugging_face_config(config: Mapping[str, Any], weights: int = 0) -> Geo
     else:
         kv_heads = config.get("num_key_value_heads") or (1 if config.get("multi_query") else heads)
         head_dim = config.get("head_dim") or _required(config, "hidden_size", "n_embd") // heads
-        width = 2 * kv_heads * head_dim
+        width = 2 * index(kv_heads) * index(head_dim)
 
     if kinds := config.get("layer_types"):
         sliding = [kind == "sliding_attention" for kind in kinds]
@@ -118,7 +142,7 @@ def _layers(
     if not len(widths) == len(sliding) == len(recurrent):
         raise InputError("The model's description lists another number of layers than it counts.")
     return tuple(
-        Layer(width, window if slides else None)
+        Layer(width, window if slides and window else None)
         for width, slides, recurs in zip(widths, sliding, recurrent, strict=True)
         if width and not recurs
     )
@@ -140,7 +164,7 @@ def _per_layer(value: int | list[int], count: int) -> list[int]:
 
 def _layer_count(fields: Mapping[str, Any], *names: str) -> int:
     count = _required(fields, *names)
-    if count > _MOST_LAYERS:
+    if count > MOST_LAYERS:
         raise InputError(f"The model's description claims {count:,} layers, so it is damaged.")
     return count
 

@@ -9,6 +9,7 @@ from langchain_core.messages import BaseMessage, convert_to_openai_messages
 
 from langgraph_context.concurrency import async_twin
 from langgraph_context.events import Event, EventKind, Events
+from langgraph_context.gpu.capacity import Capacity
 from langgraph_context.gpu.gate import Gate
 from langgraph_context.gpu.num_ctx import with_num_ctx
 from langgraph_context.gpu.pools.pool import Pool
@@ -169,6 +170,11 @@ class Guard:
         pool = self._pool(model)
         return pool.status() if pool else None
 
+    def capacity(self, model: object = None) -> Capacity | None:
+        """Return what memory would allow a local model, if its geometry can be learned."""
+        pool = self._pool(model)
+        return pool.capacity() if pool else None
+
     def close(self) -> None:
         """End the guard's threads and connections. A later use starts them again."""
         self._pools.close()
@@ -177,6 +183,7 @@ class Guard:
     acount = async_twin(count)
     acan_allocate = async_twin(can_allocate)
     acan_generate = async_twin(can_generate)
+    acapacity = async_twin(capacity)
     astatus = async_twin(status)
 
     def _pool(self, model: object) -> Pool | None:

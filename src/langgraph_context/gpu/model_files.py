@@ -9,6 +9,7 @@ from langgraph_context.gpu.geometry import Geometry, from_gguf_metadata, from_hu
 from langgraph_context.gpu.gguf import read_metadata
 
 _SHARD = re.compile(r"-\d{5}(-of-\d{5}\.gguf)$")
+_LARGEST_CONFIG = 16 * 2**20
 
 
 def read_geometry(source: str | Path) -> Geometry:
@@ -19,13 +20,15 @@ def read_geometry(source: str | Path) -> Geometry:
             path = _cached_config(str(source))
         if path.is_dir():
             path = path / "config.json"
-        if path.suffix != ".json":
+        if path.suffix.lower() != ".json":
             return from_gguf_metadata(read_metadata(path), _size_of_shards(path))
+        if path.stat().st_size > _LARGEST_CONFIG:
+            raise ValueError("it is too large for a config.json")
         config = json.loads(path.read_bytes())
         return from_hugging_face_config(config, _size_of_weights(path.parent))
     except InputError:
         raise
-    except (OSError, ValueError, TypeError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise InputError(
             f"{source} cannot be read as a model ({error}). Give a GGUF file, a config.json, "
             "its folder, or the name of a Hugging Face model that has been downloaded."

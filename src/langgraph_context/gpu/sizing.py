@@ -21,7 +21,7 @@ def largest_window(
 ) -> int:
     """Return the most tokens that each slot can cache; `weights` is what has yet to be loaded."""
     room = available - buffer - weights
-    windows = range(1, (geometry.trained_window or UNBOUNDED) + 1)
+    windows = range(1, UNBOUNDED + 1)
     return bisect_right(windows, room, key=lambda size: slots * geometry.kv_bytes(size, kv_type))
 
 
@@ -40,11 +40,11 @@ def fitted_window(*, wanted: int, fits: int, minimum: int) -> int:
 
 def next_window(current: int | None, *, wanted: int, fits: int, settings: GuardSettings) -> int:
     """Return the window after a reading. It grows only with room to spare, lest it swing back."""
-    if current is not None and current <= fits:
-        fits = max(current, int(fits * (1 - settings.hysteresis)))
-        if step_below(fits) <= current < wanted and fits < wanted:
-            return current
-    return fitted_window(wanted=wanted, fits=fits, minimum=settings.min_window)
+    if current is None or current > fits:
+        return fitted_window(wanted=wanted, fits=fits, minimum=settings.min_window)
+    roomy = int(fits * (1 - settings.hysteresis))
+    grown = fitted_window(wanted=wanted, fits=roomy, minimum=settings.min_window)
+    return min(wanted, max(current, grown))
 
 
 def window_at(level: Level, window: int, *, minimum: int) -> int:

@@ -104,7 +104,7 @@ class Watch(Generic[T]):
             return True
 
     def _fail(self, cause: str) -> None:
-        message = f"The guard cannot read {self._subject} ({cause}), and goes on without it."
+        message = f"The guard cannot read {self._subject} ({cause})."
         with self._changed:
             is_news, self.failure = self.failure is None, message
         if is_news:

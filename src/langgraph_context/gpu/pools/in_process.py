@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from langgraph_context.errors import InputError
+from langgraph_context.gpu.capacity import Capacity
 from langgraph_context.gpu.devices import Seat
 from langgraph_context.gpu.geometry import Geometry, from_hugging_face_config
 from langgraph_context.gpu.monitor import Monitor
@@ -13,7 +14,7 @@ from langgraph_context.gpu.pressure import Room
 from langgraph_context.gpu.reports import GuardStatus
 from langgraph_context.gpu.reservations import Ledger
 from langgraph_context.gpu.settings import GuardSettings
-from langgraph_context.gpu.sizing import largest_window, next_window, tightest
+from langgraph_context.gpu.sizing import next_window, tightest
 from langgraph_context.models.profile import ModelProfile
 from langgraph_context.working.budget import TIERS
 
@@ -57,13 +58,8 @@ class InProcessPool(Pool):
         notes = []
         if self.geometry is _COMMON_GEOMETRY:
             notes.append("The guard assumes 128 KiB a token. Give GuardSettings(geometry=...).")
-        if not settings.auto_size or (room := self.room()) is None:
+        if not settings.auto_size or (fits := self.capacity().largest(self.kv_type)) is None:
             return Sizing(full=full, fitted=full, notes=tuple(notes))
-        # What running generations hold comes back: a new one waits for it, and is not cut short.
-        available = min(room.total, room.available + self.ledger.size)
-        fits = largest_window(
-            self.geometry, available=available, buffer=room.buffer, kv_type=self.kv_type
-        )
         fitted = next_window(self._fitted.get(full), wanted=full, fits=fits, settings=settings)
         self._fitted = {full: fitted}
         return Sizing(full=full, fitted=fitted, notes=tuple(notes))
@@ -82,6 +78,14 @@ class InProcessPool(Pool):
 
     def cost(self, tokens: int) -> int:
         return self.geometry.kv_bytes(tokens, self.kv_type)
+
+    def capacity(self) -> Capacity:
+        room = self.room()
+        return Capacity(
+            geometry=self.geometry,
+            available=room.available if room else None,
+            buffer=self._settings.buffer_bytes,
+        )
 
     def status(self) -> GuardStatus:
         devices = self._monitor.latest() or ()

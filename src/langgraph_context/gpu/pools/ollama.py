@@ -2,22 +2,19 @@
 
 import os
 import time
+from dataclasses import replace
 from typing import get_args
 
+from langgraph_context.events import Event
+from langgraph_context.gpu.capacity import Capacity
 from langgraph_context.gpu.devices import Device, memory_for
-from langgraph_context.gpu.geometry import Geometry, KVType
+from langgraph_context.gpu.geometry import KVType
 from langgraph_context.gpu.num_ctx import has_num_ctx
 from langgraph_context.gpu.pools.pool import Sizing
 from langgraph_context.gpu.pools.served import ServedPool
 from langgraph_context.gpu.servers.ollama import SMALLEST_DEFAULT, Ollama
-from langgraph_context.gpu.servers.server import Loaded
-from langgraph_context.gpu.sizing import (
-    UNBOUNDED,
-    fitted_window,
-    largest_window,
-    next_window,
-    tightest,
-)
+from langgraph_context.gpu.servers.server import Facts
+from langgraph_context.gpu.sizing import UNBOUNDED, next_window, step_below, tightest
 from langgraph_context.models.profile import ModelProfile
 
 #: Where nobody has named a size. Beyond it, a local model takes minutes to read a full prompt.
@@ -30,6 +27,8 @@ class OllamaPool(ServedPool):
     _unasked_window: int | None = None
     #: The largest window that any caller wants. They share one load, or each would undo the last.
     _aim = 0
+    #: The weights and the working buffers, which show only in the size of a loaded model.
+    _beside_cache = 0
 
     @property
     def kv_type(self) -> KVType:
@@ -59,10 +58,37 @@ class OllamaPool(ServedPool):
                 )
             full = min(asked or self._unasked_window, trained or UNBOUNDED)
             self._aim = max(self._aim, full, min(model.window or 0, trained or UNBOUNDED))
-            return Sizing(full=full, fitted=min(full, self._resize(fits)))
+            before, after = self._num_ctx, self._resize(fits)
+        if before and before != after:
+            message = f"Ollama will reload the model with a window of {after:,}, not {before:,}."
+            data = {"action": "resize", "window": after}
+            self._events.emit(Event(kind="guard", message=message, data=data))
+        return Sizing(full=full, fitted=min(full, after))
+
+    def capacity(self) -> Capacity | None:
+        self._facts()
+        facts, geometry = self._known, self.geometry
+        if geometry is None:
+            return None
+        if facts.loaded and facts.loaded.window:
+            cache = self._slots * geometry.kv_bytes(facts.loaded.window, self.kv_type)
+            self._beside_cache = facts.loaded.size - cache
+        weights = max(geometry.weights, self._beside_cache)
+        devices = self._monitor.latest() if self._endpoint.is_on_this_machine else None
+        return Capacity(
+            geometry=geometry,
+            available=_available(devices, facts, weights) if devices else None,
+            weights=weights,
+            buffer=self._settings.buffer_bytes,
+            slots=self._slots,
+        )
 
     def num_ctx(self, window: int) -> int:
         return self._num_ctx or window
+
+    @property
+    def _may_have_resized(self) -> bool:
+        return self._num_ctx is not None
 
     @property
     def _slots(self) -> int:
@@ -92,60 +118,29 @@ class OllamaPool(ServedPool):
 
     def _largest_that_fits(self) -> int | None:
         """Return None if memory is no guide: it is unknown, or is not to be followed."""
-        geometry, loaded = self.geometry, self._known.loaded
-        if geometry is None or not self._settings.auto_size:
+        if not self._settings.auto_size or (capacity := self.capacity()) is None:
             return None
-        if loaded and loaded.has_spilled:
-            self._learn_from_spill(geometry, loaded)
-        devices = self._monitor.latest() if self._endpoint.is_on_this_machine else None
-        if not devices:
-            return None
-        weights = self._weights(geometry, loaded)
-        fits = self._largest_in(
-            geometry,
-            _available(devices, loaded, weights) - self._settings.buffer_bytes,
-            weights,
-        )
-        # A model that is loaded runs, however full the card. Reload it only if that would help.
-        if loaded and loaded.window and fits < self._settings.min_window:
-            return loaded.window
-        return fits
-
-    def _learn_from_spill(self, geometry: Geometry, loaded: Loaded) -> None:
-        """Stay within what the card took, if a smaller cache would let it take everything."""
-        minimum = self._settings.min_window
-        fits = self._largest_in(geometry, loaded.size_on_gpu, self._weights(geometry, loaded))
-        if loaded.window and minimum <= fits < loaded.window:
-            self._memory_ceiling.lower(
-                fitted_window(wanted=loaded.window, fits=fits, minimum=minimum)
-            )
-
-    def _weights(self, geometry: Geometry, loaded: Loaded | None) -> int:
-        """Once the model is loaded, its size tells of the working buffers as well."""
+        fits, loaded = capacity.largest(self.kv_type), self._known.loaded
         if loaded is None or loaded.window is None:
-            return geometry.weights
-        cache = self._slots * geometry.kv_bytes(loaded.window, self.kv_type)
-        return max(geometry.weights, loaded.size - cache)
-
-    def _largest_in(self, geometry: Geometry, size: int, weights: int) -> int:
-        return largest_window(
-            geometry,
-            available=size,
-            buffer=0,
-            weights=weights,
-            kv_type=self.kv_type,
-            slots=self._slots,
-        )
+            return fits
+        minimum = self._settings.min_window
+        # A reload is worth its time only if some window would cure the spill or the shortage.
+        if loaded.has_spilled:
+            on_gpu = replace(capacity, available=loaded.size_on_gpu, buffer=0)
+            if minimum <= (cure := on_gpu.largest(self.kv_type) or 0) < loaded.window:
+                self._lower_ceiling(max(step_below(cure), minimum))
+        return loaded.window if fits is not None and fits < minimum else fits
 
 
-def _available(devices: tuple[Device, ...], loaded: Loaded | None, weights: int) -> int:
-    """Return the memory that a reload could use, which includes what the model holds now."""
+def _available(devices: tuple[Device, ...], facts: Facts, weights: int) -> int:
+    """Return the memory that a load could use, which includes what Ollama would give up for it."""
     card, ram = memory_for(devices), memory_for(devices, "cpu")
-    held = loaded.size if loaded else 0
+    given_up = (facts.loaded,) if facts.loaded else facts.others
+    held = sum(model.size for model in given_up)
     if card.is_system_ram or card == ram:
         return min(card.total, card.available + held)
-    if loaded and not loaded.size_on_gpu:
+    if facts.loaded and not facts.loaded.size_on_gpu:
         return min(ram.total, ram.available + held)
     if weights > card.total:  # It is split between the two whatever its window.
         return card.available + ram.available + held
-    return min(card.total, card.available + (loaded.size_on_gpu if loaded else 0))
+    return min(card.total, card.available + sum(model.size_on_gpu for model in given_up))

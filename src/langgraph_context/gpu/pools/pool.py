@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
+from langgraph_context.gpu.capacity import Capacity
 from langgraph_context.gpu.ceiling import Ceiling
 from langgraph_context.gpu.geometry import Geometry, KVType
 from langgraph_context.gpu.model_files import read_geometry
@@ -57,6 +58,10 @@ class Pool(ABC):
     @abstractmethod
     def cost(self, tokens: int) -> int:
         """Return what a request takes of the room."""
+
+    @abstractmethod
+    def capacity(self) -> Capacity | None:
+        """Return the model and the memory that it can have, or None if its shape is unknown."""
 
     @abstractmethod
     def status(self) -> GuardStatus | None:
@@ -126,9 +131,12 @@ class Pool(ABC):
         """Halve a window at which memory ran out. Return None if it can go no lower."""
         if not window or (smaller := halved(window, minimum=self._settings.min_window)) >= window:
             return None
-        with self._lock:
-            self._memory_ceiling.lower(smaller)
+        self._lower_ceiling(smaller)
         return smaller
+
+    def _lower_ceiling(self, window: int) -> None:
+        with self._lock:
+            self._memory_ceiling.lower(window)
 
     def _status(self, geometry: Geometry | None, window: int | None, **rest: Any) -> GuardStatus:
         room = self.room()

@@ -8,6 +8,8 @@ from typing import Any
 
 from langgraph_context.errors import ContextError
 from langgraph_context.events import Events
+from langgraph_context.gpu.capacity import Capacity
+from langgraph_context.gpu.devices import memory_for
 from langgraph_context.gpu.geometry import Geometry
 from langgraph_context.gpu.monitor import Monitor
 from langgraph_context.gpu.pools.pool import Pool, Sizing
@@ -34,6 +36,7 @@ class ServedPool(Pool):
     ) -> None:
         super().__init__(settings, monitor, Ledger())
         self._endpoint = endpoint
+        self._events = events
         self._connection = Connection(endpoint, settings.timeout_seconds)
         self._watch = Watch(f"the server at {endpoint.address}", self._read, settings, events)
         self._server: Server | None = None
@@ -115,9 +118,26 @@ class ServedPool(Pool):
             devices=(self._monitor.latest() or ()) if is_here else (),
         )
 
+    def capacity(self) -> Capacity | None:
+        self._facts()
+        if (geometry := self.geometry) is None:
+            return None
+        available = None
+        # Of vLLM's claim on the card, nothing tells how much is cache.
+        if self._endpoint.is_on_this_machine and self._known.cache is None:
+            held = self._slots * geometry.kv_bytes(self._known.window or 0, self.kv_type)
+            devices = self._monitor.latest()
+            available = memory_for(devices).available + held if devices else None
+        buffer = self._settings.buffer_bytes
+        return Capacity(geometry=geometry, available=available, buffer=buffer, slots=self._slots)
+
     def close(self) -> None:
         self._watch.close()
         self._connection.close()
+
+    @property
+    def _may_have_resized(self) -> bool:
+        return False
 
     @property
     def _slots(self) -> int:
@@ -147,7 +167,7 @@ class ServedPool(Pool):
             return self._known.window or (None if wanted else SMALLEST_DEFAULT)
         # Another client may have loaded the model with a window that this one will not get. Only
         # a load reveals the server's default, and the request that follows would cause it anyway.
-        is_unsure = model.chat_model is not None or facts.window is None
+        is_unsure = model.chat_model is not None or facts.window is None or self._may_have_resized
         if is_unsure and not server.declared_window and self._default_window is None:
             self._default_window = self._load(server) or facts.window or SMALLEST_DEFAULT
             self._watch.expire()

@@ -27,24 +27,28 @@ class Ollama(Server):
     def read(self) -> Facts:
         if not self._is_described:
             self._describe()
-        loaded = self._loaded()
+        others = self._loaded()
+        loaded = others.pop(_with_tag(self._model), None)
         window = (loaded and loaded.window) or self.declared_window
         return Facts(
             window=window and tightest(window, self.trained_window),
             geometry=self._geometry,
             loaded=loaded,
+            others=tuple(others.values()),
         )
 
     def load(self) -> int | None:
         """Load the model as a request with no `num_ctx` would, and return the window it gets."""
         request = {"model": self._model, "stream": False}
         self._connection.post("/api/generate", request, self._settings.load_seconds)
-        loaded = self._loaded()
+        loaded = self._loaded().get(_with_tag(self._model))
         return loaded.window if loaded else None
 
     def _describe(self) -> None:
         shown = self._connection.post("/api/show", {"model": self._model})
         if shown is None:
+            if _with_tag(self._model) in self._loaded():  # A proxy may pass only some routes.
+                return
             raise ContextError(f"it has no model {self._model!r}: pull it, or check the name")
         info = shown.get("model_info") or {}
         # Arrays come only in the verbose answer, along with megabytes of vocabulary.
@@ -56,27 +60,26 @@ class Ollama(Server):
         self.trained_window = positive(
             info.get(f"{info.get('general.architecture')}.context_length")
         )
+        weights = positive(self._listed("/api/tags").get(_with_tag(self._model), {}).get("size"))
         try:
-            weights = positive(self._entry("/api/tags").get("size")) or 0
-            self._geometry = from_gguf_metadata(info, weights)
+            self._geometry = from_gguf_metadata(info, weights or 0)
         except InputError:
             self._geometry = None
         self._is_described = True
 
-    def _loaded(self) -> Loaded | None:
-        if not (entry := self._entry("/api/ps")):
-            return None
-        return Loaded(
-            window=positive(entry.get("context_length")),
-            size=positive(entry.get("size")) or 0,
-            size_on_gpu=positive(entry.get("size_vram")) or 0,
-        )
+    def _loaded(self) -> dict[str, Loaded]:
+        return {
+            name: Loaded(
+                window=positive(entry.get("context_length")),
+                size=positive(entry.get("size")) or 0,
+                size_on_gpu=positive(entry.get("size_vram")) or 0,
+            )
+            for name, entry in self._listed("/api/ps").items()
+        }
 
-    def _entry(self, path: str) -> dict[str, Any]:
-        wanted = _with_tag(self._model)
+    def _listed(self, path: str) -> dict[str, dict[str, Any]]:
         entries = (self._connection.get(path) or {}).get("models") or ()
-        named = (e for e in entries if _with_tag(e.get("name") or e.get("model", "")) == wanted)
-        return next(named, {})
+        return {_with_tag(entry.get("name") or entry.get("model", "")): entry for entry in entries}
 
 
 def _with_tag(name: str) -> str:

@@ -37,6 +37,8 @@ class Facts:
     #: The cache that all requests share, in tokens.
     cache: Room | None = None
     loaded: Loaded | None = None
+    #: The other models in memory, which Ollama unloads if this one needs their room.
+    others: tuple[Loaded, ...] = ()
 
 
 class Server(ABC):
