@@ -1,6 +1,9 @@
 """Long texts are indexed and recalled as passages, cut between sentences where possible."""
 
 import re
+from collections.abc import Set
+
+from langgraph_context.memory.terms import terms
 
 Span = tuple[int, int]
 
@@ -26,6 +29,25 @@ def passage_spans(text: str) -> list[Span]:
         spans.append((start, end))
         start = end
     return spans
+
+
+def searchable(text: str, speaker: str) -> str:
+    """Return what stands for a passage in the index. A name helps to find it; a role does not."""
+    return f"{speaker}: {text.strip()}" if is_name(speaker) else text.strip()
+
+
+def is_name(speaker: str) -> bool:
+    return speaker not in ("", "user", "assistant", "tool result")
+
+
+def best_excerpt(text: str, wanted: Set[str], *, characters: int) -> str:
+    """Return a text whole if it is short enough, or else the passages with most of these terms."""
+    if len(text) <= max(characters, PASSAGE_BYTES):
+        return text
+    spans = passage_spans(text)
+    spans.sort(key=lambda span: -len(wanted & set(terms(text[span[0] : span[1]]))))
+    kept = sorted(spans[: max(1, characters // PASSAGE_BYTES)])
+    return " … ".join(text[start:end].strip() for start, end in kept) + " …"
 
 
 def _first_passage(text: str) -> int:

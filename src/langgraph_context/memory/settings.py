@@ -16,6 +16,8 @@ class MemorySettings(Settings):
     index_turns: bool = True
     #: Recall from a user's other threads when the run has a `user_id`.
     across_threads: bool = True
+    #: Recall what other agents of the tenant stored or heard. Off, `agent_id` must match.
+    across_agents: bool = True
     #: The most that one turn recalls, however much room the window has.
     max_tokens: int = Field(default=6000, gt=0)
     #: The cosine similarity below which a text is unrelated to a query. Models differ, so by

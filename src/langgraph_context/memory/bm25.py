@@ -1,0 +1,52 @@
+"""BM25 over texts that are added and removed at one end, as a conversation's are."""
+
+import math
+from array import array
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from langgraph_context.memory.vectors import Vector
+
+K1 = 1.2
+B = 0.6
+#: Texts imagined beside the real ones, so that a word still counts among very few.
+SMOOTHING = 10
+
+
+class WordIndex:
+    """Scores are shares of what a text of average length with each term once would get."""
+
+    def __init__(self) -> None:
+        self._postings: dict[str, array[int]] = {}
+        self._lengths = array("i")
+
+    def append(self, terms: Sequence[str]) -> None:
+        for term in terms:
+            self._postings.setdefault(term, array("i")).append(len(self._lengths))
+        self._lengths.append(len(terms))
+
+    def pop(self, terms: Sequence[str]) -> None:
+        """Remove the last text, whose terms these are."""
+        self._lengths.pop()
+        for term in terms:
+            self._postings[term].pop()
+            if not self._postings[term]:
+                del self._postings[term]
+
+    def scores(self, terms: Collection[str], count: int) -> Vector:
+        """Score the first `count` texts, as if there were no others."""
+        scores = np.zeros(count, np.float32)
+        lengths = np.array(self._lengths[:count], np.float32)
+        if not terms or not lengths.any():
+            return scores
+        damping = K1 * (1 - B + B * lengths / lengths.mean())
+        total = 0.0
+        for term in sorted(terms):
+            postings = np.array(self._postings.get(term, ()), np.intp)
+            frequency = np.bincount(postings, minlength=count)[:count]
+            holders = max(int(np.count_nonzero(frequency)), 1)
+            weight = math.log((count + SMOOTHING) / (holders + 0.5))
+            scores += weight * frequency * (K1 + 1) / (frequency + damping)
+            total += weight
+        return scores / total

@@ -1,0 +1,185 @@
+"""Stored facts: permanent until deleted, and seen only by their own tenant and user."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import datetime
+from itertools import groupby
+from typing import Any, get_args
+
+from langgraph_context.concurrency import async_twin
+from langgraph_context.errors import InputError, NotFoundError
+from langgraph_context.memory import rows
+from langgraph_context.memory.entry import MemoryEntry
+from langgraph_context.memory.rows import Row, optional_id, zoned
+from langgraph_context.memory.selection import Selection, memories_of
+from langgraph_context.memory.shelf import Mode, Shelf
+from langgraph_context.memory.upkeep import Progress
+from langgraph_context.postgres.text import checked_id
+from langgraph_context.scope import tenant_key
+
+
+class LongTermMemory:
+    """The memories of every tenant. A `tenant_id` of None means data that has no tenant."""
+
+    def __init__(self, shelf: Shelf, *, require_tenant: bool = False) -> None:
+        self.shelf = shelf
+        self._require_tenant = require_tenant
+
+    def store(self, entry: MemoryEntry, *, supersedes: str | None = None) -> str:
+        """Store a memory and return its id, which for a fact already stored is that one's.
+
+        The memory that it `supersedes` stays on record, and is no longer found.
+        """
+        everything = Selection("memories", self._tenant(rows.checked(Row(entry)).entry.tenant_id))
+        return self.shelf.keep_one(Row(entry), everything, supersedes=supersedes)
+
+    def store_many(
+        self, entries: Iterable[MemoryEntry], *, progress: Progress | None = None
+    ) -> list[str]:
+        """Store memories in batches, and return their ids. If one is unusable, none is stored."""
+        checked = [rows.checked(Row(entry)) for entry in entries]
+        tenants = [self._tenant(row.entry.tenant_id) for row in checked]
+        ids: dict[int, str] = {}
+        size = self.shelf.settings.batch_size
+        by_tenant = sorted(range(len(checked)), key=tenants.__getitem__)
+        for tenant, group in groupby(by_tenant, key=tenants.__getitem__):
+            positions = list(group)
+            for start in range(0, len(positions), size):
+                batch = positions[start : start + size]
+                stored = self.shelf.keep(tenant, [checked[at] for at in batch])
+                ids.update(zip(batch, stored, strict=True))
+                if progress:
+                    progress(len(ids), len(checked))
+            self.shelf.tidy(tenant, many=True)
+        return [ids[at] for at in range(len(checked))]
+
+    def get(self, memory_id: str, tenant_id: str | None) -> MemoryEntry | None:
+        """Return a memory, current or superseded."""
+        row = self._row(memory_id, tenant_id)
+        return row.entry if row else None
+
+    def update(
+        self,
+        memory_id: str,
+        tenant_id: str | None,
+        *,
+        content: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> MemoryEntry:
+        """Replace a memory's content, metadata or both, and return it as it now stands."""
+        if row := self._row(memory_id, tenant_id):
+            changes: dict[str, Any] = {"content": content, "metadata": metadata}
+            given = {name: value for name, value in changes.items() if value is not None}
+            entry = replace(row.entry, embedding=None, **given)
+            self.shelf.keep(self._tenant(tenant_id), [rows.checked(row._replace(entry=entry))])
+            row = self._row(memory_id, tenant_id)
+        if row is None:
+            raise NotFoundError(f"This tenant has no memory {memory_id!r}. Check the id.")
+        return row.entry
+
+    def search(
+        self,
+        tenant_id: str | None,
+        query: str,
+        limit: int = 10,
+        agent_id: str | None = None,
+        *,
+        user_id: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        mode: Mode = "hybrid",
+    ) -> list[MemoryEntry]:
+        """Return the best current memories, with scores.
+
+        The whole tenant's memories are searched, and with `user_id` that user's own as well.
+        """
+        _check_count("limit", limit)
+        if not isinstance(query, str):
+            raise InputError(f"query is a {type(query).__name__}. Give a string.")
+        if mode not in get_args(Mode):
+            raise InputError(f"mode is {mode!r}. Use 'hybrid', 'vector' or 'words'.")
+        user_id = optional_id(user_id, "user_id")
+        visible = memories_of(self._tenant(tenant_id), user_id, unowned_items=user_id is None)
+        selection = _narrowed(visible, agent_id, metadata, since, until)
+        if not query.strip() or not limit:
+            return []
+        return [row.entry for row in self.shelf.find(selection, query, limit, mode)]
+
+    def delete(self, memory_id: str, tenant_id: str | None) -> bool:
+        """Delete a memory for good, and say whether the tenant had it."""
+        selection = self._one(memory_id, tenant_id)
+        with self.shelf.database.transaction(selection.tenant) as conn:
+            return rows.delete(conn, selection) > 0
+
+    def list_by_tenant(
+        self,
+        tenant_id: str | None,
+        limit: int = 50,
+        *,
+        offset: int = 0,
+        agent_id: str | None = None,
+        user_id: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        superseded: bool = False,
+    ) -> list[MemoryEntry]:
+        """Return a page of the tenant's memories, newest first: every user's, or one user's own."""
+        _check_count("limit", limit)
+        _check_count("offset", offset)
+        selection = Selection("memories", self._tenant(tenant_id))
+        selection = selection.where_given("user_id = {}", optional_id(user_id, "user_id"))
+        selection = _narrowed(selection, agent_id, metadata, since, until)
+        if not superseded:
+            selection = selection.where("superseded_by IS NULL")
+        with self.shelf.database.transaction(selection.tenant) as conn:
+            return [row.entry for row in rows.select(conn, selection, limit, offset)]
+
+    def reindex(self, *, progress: Progress | None = None) -> int:
+        """Move every tenant's vectors to this embedder, and return how many were made.
+
+        If it is interrupted, call it again. Rows that it has not reached are found by their words.
+        """
+        return self.shelf.upkeep.reindex(progress)
+
+    astore = async_twin(store)
+    astore_many = async_twin(store_many)
+    aget = async_twin(get)
+    aupdate = async_twin(update)
+    asearch = async_twin(search)
+    adelete = async_twin(delete)
+    alist_by_tenant = async_twin(list_by_tenant)
+    areindex = async_twin(reindex)
+
+    def _tenant(self, tenant_id: object) -> str:
+        return tenant_key(tenant_id, required=self._require_tenant)
+
+    def _one(self, memory_id: str, tenant_id: str | None) -> Selection:
+        everything = Selection("memories", self._tenant(tenant_id))
+        return everything.where("memory_id = {}", checked_id(memory_id, "memory_id"))
+
+    def _row(self, memory_id: str, tenant_id: str | None) -> Row | None:
+        selection = self._one(memory_id, tenant_id)
+        with self.shelf.database.transaction(selection.tenant) as conn:
+            return next(iter(rows.select(conn, selection, limit=1)), None)
+
+
+def _narrowed(
+    selection: Selection,
+    agent_id: str | None,
+    metadata: Mapping[str, Any] | None,
+    since: datetime | None,
+    until: datetime | None,
+) -> Selection:
+    return (
+        selection.where_given("agent_id = {}", optional_id(agent_id, "agent_id"))
+        .where_given("created_at >= {}", since and zoned(since, "since"))
+        .where_given("created_at < {}", until and zoned(until, "until"))
+        .having(metadata)
+    )
+
+
+def _check_count(name: str, value: object) -> None:
+    if type(value) is not int or not 0 <= value < 2**31:
+        raise InputError(f"{name} is {value!r}. Give a whole number, 0 or more.")

@@ -1,0 +1,124 @@
+"""Memories as JSON, for exports, imports and backups. Vectors are left out, and made again."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from langgraph_context.errors import InputError
+from langgraph_context.memory import rows
+from langgraph_context.memory.entry import MemoryEntry
+from langgraph_context.memory.rows import Row
+from langgraph_context.memory.selection import Selection
+from langgraph_context.postgres.database import Database
+from langgraph_context.postgres.queries import Queries
+from langgraph_context.postgres.text import checked_id
+
+SQL = Queries(__file__)
+
+VERSION = 1
+
+_PAGE = 500
+_IDS = ("memory_id", "user_id", "agent_id", "superseded_by")
+_TIMES = ("created_at", "updated_at")
+# What other memory services call the text.
+_CONTENT = ("content", "text", "memory")
+
+
+def dump(row: Row) -> dict[str, Any]:
+    entry = row.entry
+    record = {
+        "version": VERSION,
+        "content": entry.content,
+        "metadata": entry.metadata,
+        **{name: getattr(entry, name) for name in _IDS},
+        **{name: getattr(entry, name).astimezone(UTC).isoformat() for name in _TIMES},
+    }
+    if row.namespace is not None:
+        record.update(namespace=list(row.namespace), key=row.key)
+    return record
+
+
+def load(record: object, **defaults: Any) -> Row:
+    """Read what `dump` wrote, an object that has at least `content`, or a bare string."""
+    if isinstance(record, str):
+        record = {"content": record}
+    if not isinstance(record, Mapping):
+        raise InputError('A memory is a string, or an object with "content".')
+    record = {str(name).strip().lower(): value for name, value in record.items()}
+    if (version := record.get("version", VERSION)) not in range(VERSION + 1):
+        raise InputError(
+            f"This memory has format version {version!r}, and this release reads up to {VERSION}. "
+            "Upgrade langgraph-context."
+        )
+    content = next((record[name] for name in _CONTENT if name in record), None)
+    if content is None:
+        raise InputError('A memory needs "content", with the fact as a string.')
+    values = {name: _id(name, record[name]) for name in _IDS if record.get(name) is not None}
+    times = {name: _time(name, record[name]) for name in _TIMES if record.get(name) is not None}
+    if times:
+        times = dict.fromkeys(_TIMES, min(times.values())) | times
+    metadata = record.get("metadata") or {}
+    entry = MemoryEntry(content=content, metadata=metadata, **{**defaults, **values, **times})
+    if (namespace := record.get("namespace")) is None:
+        return rows.checked(Row(entry))
+    if not isinstance(namespace, list) or not namespace or record.get("key") is None:
+        raise InputError('An item of the store needs "namespace", a list of strings, and "key".')
+    labels = tuple(checked_id(label, "namespace") for label in namespace)
+    return rows.checked(Row(entry, labels, checked_id(record["key"], "key")))
+
+
+def export_memories(
+    database: Database, tenant: str, user_id: str | None
+) -> Iterator[dict[str, Any]]:
+    theirs = Selection("memories", tenant).where_given("user_id = {}", user_id)
+    last = None
+    while True:
+        with database.transaction(tenant) as conn:
+            rest = theirs.where_given("memory_id > {}", last)
+            page = rows.select(conn, rest, _PAGE, order="memory_id")
+        yield from map(dump, page)
+        if len(page) < _PAGE:
+            return
+        last = page[-1].entry.memory_id
+
+
+def export_passages(
+    database: Database, tenant: str, user_id: str | None
+) -> Iterator[dict[str, Any]]:
+    theirs = Selection("passages", tenant).where_given("user_id = {}", user_id)
+    names = ("thread_id", "message_id", "user_id", "agent_id", "speaker")
+    last = None
+    while True:
+        with database.transaction(tenant) as conn:
+            rest = theirs.where_given("passage_id > {}", last)
+            page = conn.execute(rest.query(SQL.passages), rest.parameters(limit=_PAGE)).fetchall()
+        for _, *ids, said_at, content in page:
+            said = {"said_at": said_at.astimezone(UTC).isoformat(), "content": content}
+            yield {"version": VERSION, **dict(zip(names, ids, strict=True)), **said}
+        if len(page) < _PAGE:
+            return
+        last = page[-1][0]
+
+
+def restore(database: Database, tenant: str, records: Iterable[object]) -> int:
+    count, loaded = 0, map(load, records)
+    while page := list(itertools.islice(loaded, _PAGE)):
+        with database.transaction(tenant) as conn:
+            count += len(rows.write(conn, tenant, page, restoring=True))
+    return count
+
+
+def _id(name: str, value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        raise InputError(f"{name} is a {type(value).__name__}. Give a string.")
+    return str(value)
+
+
+def _time(name: str, value: Any) -> datetime:
+    try:
+        if isinstance(value, int | float):
+            return datetime.fromtimestamp(value, UTC)
+        return rows.zoned(datetime.fromisoformat(value.strip()), name)
+    except (AttributeError, ValueError, OverflowError, OSError):
+        raise InputError(f"{name} is {value!r:.40}. Write it as 2025-01-31T12:00:00Z.") from None
