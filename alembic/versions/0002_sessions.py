@@ -6,10 +6,13 @@ messages and links that the blob stands on.
 
 from alembic import op
 
+from langgraph_context.postgres.queries import Queries
 from langgraph_context.postgres.tenancy import isolate_tenants
 
 revision = "0002"
 down_revision = "0001"
+
+SQL = Queries(__file__)
 
 THREAD = 'tenant_id text COLLATE "C" NOT NULL, thread_id text COLLATE "C" NOT NULL'
 NAMESPACE = f'{THREAD}, checkpoint_ns text COLLATE "C" NOT NULL'
@@ -113,7 +116,10 @@ def upgrade() -> None:
         "CREATE INDEX checkpoints_by_run ON checkpoints (tenant_id, run_id) "
         "WHERE run_id IS NOT NULL"
     )
+    op.execute(SQL.save_step)
+    op.execute(SQL.read_checkpoint)
 
 
 def downgrade() -> None:
+    op.execute("DROP FUNCTION save_step, read_checkpoint")
     op.execute(f"DROP TABLE {', '.join(TABLES)}")

@@ -32,7 +32,7 @@ def new_database(server_url, template="template0"):
 
 def migrated_template(server):
     """Return the name of a database at the newest revision, whose tables an ordinary role owns."""
-    files = sorted(migrations.script_folder().rglob("*.py"))
+    files = sorted(f for f in migrations.script_folder().rglob("*") if f.suffix in (".py", ".sql"))
     files.append(Path(tenancy.__file__))
     name = "template_" + hashlib.sha256(b"".join(f.read_bytes() for f in files)).hexdigest()[:16]
     url = server.start()

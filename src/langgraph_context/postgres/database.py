@@ -5,9 +5,9 @@ import contextlib
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from langgraph_context.errors import ConfigurationError, StorageError
 from langgraph_context.postgres import migrations, tenancy
@@ -82,6 +82,26 @@ class Database:
         """
         return self._transaction(tenancy.only(tenant), "READ WRITE")
 
+    def call(self, query: str, params: Mapping[str, object]) -> tuple[Any, ...] | None:
+        """Run one statement as its own transaction, in one round trip, and return its first row.
+
+        It must name its schema and its tenant itself, and be safe to repeat.
+        """
+        from psycopg import OperationalError, errors
+
+        pool = self._open()
+        with storage_errors():
+            for _ in range(self._pool_size + 2):
+                conn = pool.getconn()
+                try:
+                    return conn.execute(query, params, binary=True).fetchone()
+                except OperationalError as error:
+                    if not conn.closed and not isinstance(error, errors.SerializationFailure):
+                        raise
+                finally:
+                    pool.putconn(conn)
+        raise _no_connection()
+
     def across_tenants(self) -> contextlib.AbstractContextManager[Connection]:
         """Lend a connection that reads every tenant's rows and writes none, for operators' jobs."""
         return self._transaction(tenancy.ALL_TENANTS, "READ ONLY")
@@ -147,7 +167,7 @@ class Database:
                     raise
             else:
                 return conn
-        raise StorageError("PostgreSQL drops every new connection. Check the server's log.")
+        raise _no_connection()
 
     def _open(self) -> "ConnectionPool[Connection]":
         self._leave_parent()
@@ -188,3 +208,7 @@ class Database:
         if self._process != os.getpid():
             self._process, self._lock = os.getpid(), threading.RLock()
             self._pool = self._server = None
+
+
+def _no_connection() -> StorageError:
+    return StorageError("PostgreSQL drops every new connection. Check the server's log.")

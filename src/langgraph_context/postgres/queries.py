@@ -29,4 +29,5 @@ class Queries:
             raise AttributeError(name)
         if name not in self._by_name:
             raise AttributeError(f"{self._path.name} has no query named {name}.")
-        return self._by_name[name]
+        query = self.__dict__[name] = self._by_name[name]
+        return query

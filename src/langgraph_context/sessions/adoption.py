@@ -63,7 +63,9 @@ def _copy(conn: Connection, thread: Thread) -> None:
         who = {k: str(metadata[k]) for k in ("user_id", "agent_id") if metadata.get(k) is not None}
         parent_id = (saved.parent_config or {}).get("configurable", {}).get("checkpoint_id")
         draft = checkpoints.draft(thread, checkpoint, metadata, changed)
-        checkpoints.write(thread, draft, ns, parent_id, is_head=not ns, **who)
+        checkpoints.write(
+            thread, draft, ns, parent_id, user_id=who.get("user_id"), agent_id=who.get("agent_id")
+        )
         for task_id, path in paths.items():
             writes = [
                 (c, value) for task, c, value in saved.pending_writes or () if task == task_id

@@ -4,7 +4,6 @@ import contextlib
 import threading
 from collections.abc import Iterable
 from typing import Any
-from uuid import UUID
 
 from cachetools import LRUCache
 
@@ -26,7 +25,7 @@ Links = dict[bytes, tuple[bytes, bytes]]
 class Known:
     """Rows of one thread that exist for as long as its epoch lasts. It only ever grows."""
 
-    def __init__(self, epoch: UUID | None = None) -> None:
+    def __init__(self, epoch: str | None = None) -> None:
         self.epoch = epoch
         self.bodies: dict[bytes, Body] = {}
         self.links: Links = {}
@@ -82,7 +81,7 @@ class Cache:
         with self._lock:
             return self._threads.get(key) or Known()
 
-    def at(self, key: Key, epoch: UUID) -> Known:
+    def at(self, key: Key, epoch: str) -> Known:
         """Return what is known under this epoch, and forget what was under another."""
         with self._lock:
             known = self._threads.get(key)

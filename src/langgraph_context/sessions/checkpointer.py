@@ -97,26 +97,25 @@ class Checkpointer(AsyncPostgresSaver):
         thread, ns, parent_id = self._place(config)
         draft = checkpoints.draft(thread, checkpoint, _metadata(config, metadata), new_versions)
         scope = Scope.from_config(config)
-        guarded = isinstance(parent_id, _LoadedId) or _is_run(config)
-        expected = parent_id.head if isinstance(parent_id, _LoadedId) else parent_id
-        with thread.locked() as session:
-            head = session.head
-            begins = head is None and metadata.get("step", -1) < 0
-            if ns or not guarded or begins or head in (expected, draft.id):
-                checkpoints.write(
-                    thread,
-                    draft,
-                    ns,
-                    parent_id,
-                    is_head=not ns and (guarded or draft.id >= (head or "")),
-                    user_id=scope.user_id,
-                    agent_id=scope.agent_id,
-                )
-                return _config(thread, ns, draft.id)
-            if head is not None:
-                raise _conflict(thread, "changed by another run")
-            pruning.erase(thread)  # what this run has written since
-        raise _conflict(thread, "deleted")
+        follows = None if ns else _heads_to_follow(config, parent_id, draft.id, metadata)
+        outcome = checkpoints.write(
+            thread,
+            draft,
+            ns,
+            parent_id,
+            follows=follows,
+            user_id=scope.user_id,
+            agent_id=scope.agent_id,
+        )
+        if outcome == "saved":
+            return _config(thread, ns, draft.id)
+        if outcome == "deleted":
+            pruning.erase_if_headless(thread)  # what this run has written since
+        raise ConflictError(
+            f"Thread {thread.id!r} was {'deleted' if outcome == 'deleted' else 'changed'} by "
+            "another caller while this run was under way, so the rest of this run was not saved. "
+            "Read the thread, and send the turn again if it is still wanted."
+        )
 
     def put_writes(
         self,
@@ -189,10 +188,10 @@ class Checkpointer(AsyncPostgresSaver):
             "before_thread": "",
             "before_ns": "",
         }
-        query = checkpoints.SQL.read.format(choice=checkpoints.SQL.page)
         while size := _PAGE if limit is None else max(0, min(_PAGE, limit)):
             with self._database.transaction(tenant) as conn:
-                found = conn.execute(query, {**params, "limit": size}, binary=True).fetchall()
+                page = conn.execute(checkpoints.SQL.page, {**params, "limit": size}, binary=True)
+                found = page.fetchall()
             for row in map(checkpoints.Row._make, found):
                 thread = self._storage().thread(tenant, row.thread_id)
                 thread.confirm(row.epoch)
@@ -279,6 +278,18 @@ def _is_run(config: RunnableConfig) -> bool:
     return "__pregel_runtime" in config["configurable"]
 
 
+def _heads_to_follow(
+    config: RunnableConfig, parent_id: str | None, own_id: str, metadata: CheckpointMetadata
+) -> list[str | None] | None:
+    """Return where the thread may stand for this write to lose no turn, or None for anywhere."""
+    if isinstance(parent_id, _LoadedId):
+        return [parent_id.head, own_id]
+    if not _is_run(config):
+        return None
+    is_first = metadata.get("step", -1) < 0
+    return [parent_id, own_id, *([None] if is_first else [])]
+
+
 def _metadata(config: RunnableConfig, metadata: CheckpointMetadata) -> Mapping[str, Any]:
     # Repaired first, or LangGraph would drop a NUL that everywhere else becomes U+FFFD.
     def repaired(values: Any) -> Any:
@@ -292,10 +303,3 @@ def _ids(ids: Sequence[str], name: str) -> list[str]:
     if isinstance(ids, str):
         raise ConfigurationError(f"{name} is one string. Give a list of ids.")
     return [checked_id(item, name) for item in ids]
-
-
-def _conflict(thread: Thread, what: str) -> ConflictError:
-    return ConflictError(
-        f"Thread {thread.id!r} was {what} while this run was under way, so the rest of this run "
-        "was not saved. Read the thread, and send the turn again if it is still wanted."
-    )

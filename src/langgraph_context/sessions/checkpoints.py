@@ -1,10 +1,8 @@
 """Reads and writes one thread's checkpoints."""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
-from uuid import UUID
 
 from langchain_core.messages import BaseMessage, HumanMessage
 from langgraph.checkpoint.base import WRITES_IDX_MAP, Checkpoint, PendingWrite
@@ -35,7 +33,7 @@ class Row(NamedTuple):
     metadata: dict[str, Any]
     type: str
     blob: bytes
-    epoch: UUID
+    epoch: str
     head: str | None
     messages_key: str
     blobs: list[list[bytes]] | None
@@ -47,8 +45,7 @@ class Row(NamedTuple):
 
 def read(thread: Thread, ns: str = "", checkpoint_id: str | None = None) -> Row | None:
     """Return a checkpoint, or a namespace's latest."""
-    choice = SQL.by_id if checkpoint_id else SQL.latest if ns else SQL.head
-    found = thread.execute(SQL.read.format(choice=choice), ns=ns, id=checkpoint_id).fetchone()
+    found = thread.call(SQL.read, ns=ns, id=checkpoint_id)
     if found is None:
         return None
     row = Row(*found)
@@ -78,8 +75,8 @@ class Draft:
     """A checkpoint that is serialized, so that no later edit of its values can reach it."""
 
     id: str
-    params: dict[str, Any]
-    session: dict[str, Any]
+    step: dict[str, Any]
+    contents: dict[str, Any]
 
 
 def draft(
@@ -95,23 +92,24 @@ def draft(
     blobs = {c: thread.pack(values[c]) for c in changed if c in values and c not in small}
     rest = {k: v for k, v in checkpoint.items() if k not in ("id", "channel_versions")}
     kind, blob = thread.serde.dumps_typed({**rest, "channel_values": small})
-    metadata = safe_json(metadata)
-    params = {
+    step = {
         "id": checkpoint["id"],
-        "run_id": metadata.get("run_id") and str(metadata["run_id"]),
-        "versions": json.dumps(versions),
-        "metadata": json.dumps(metadata),
-        "type": kind,
-        "blob": blob,
-        "channels": list(blobs),
-        "blob_versions": [str(versions[channel]) for channel in blobs],
-        **_columns(list(blobs.values())),
+        "versions": versions,
+        "metadata": safe_json(metadata),
+        "session": {
+            "head": checkpoint["id"],
+            "status": _status(checkpoint, metadata),
+            **_conversation(thread, values, blobs, metadata, key),
+        },
     }
-    session = {
-        "status": _status(checkpoint, metadata),
-        **_conversation(thread, values, blobs, metadata, key),
+    contents = {
+        "checkpoint": {"type": kind, "blob": blob},
+        "blobs": [
+            {"channel": channel, "version": str(versions[channel]), **packed._asdict()}
+            for channel, packed in blobs.items()
+        ],
     }
-    return Draft(checkpoint["id"], params, session)
+    return Draft(checkpoint["id"], step, contents)
 
 
 def write(
@@ -120,20 +118,27 @@ def write(
     ns: str,
     parent_id: str | None,
     *,
-    is_head: bool,
+    follows: Collection[str | None] | None = None,
+    leads: bool = False,
     user_id: str | None = None,
     agent_id: str | None = None,
-) -> None:
-    with thread.locked():
-        thread.execute(
-            SQL.write.format(changes=SQL.advance if is_head else ""),
-            ns=ns,
-            parent_id=parent_id,
-            user_id=user_id and safe_text(user_id),
-            agent_id=agent_id and safe_text(agent_id),
-            **drafted.params,
-            **drafted.session,
-        )
+) -> str:
+    """Store a checkpoint, unless the thread's head is not among `follows`, and say which.
+
+    It becomes the head if it follows one, if it `leads`, or else if its id is the greatest.
+    """
+    step = {
+        **drafted.step,
+        "ns": ns,
+        "parent_id": parent_id,
+        "user_id": user_id and safe_text(user_id),
+        "agent_id": agent_id and safe_text(agent_id),
+    }
+    if follows is not None:
+        step["follows"] = [head or "" for head in follows]
+    if leads:
+        step["leads"] = True
+    return thread.save(step, **drafted.contents)
 
 
 def write_pending(
@@ -154,22 +159,18 @@ def write_pending(
         if replace or slot not in slots:
             slots[slot] = (channel, value)
     channels = [channel for channel, _ in slots.values()]
-    packed = [thread.pack(value) for _, value in slots.values()]
-    with thread.locked() as session:
-        thread.execute(
-            SQL.write_pending,
-            ns=ns,
-            id=checkpoint_id,
-            task_id=task_id,
-            task_path=safe_text(task_path),
-            revision=session.revision if by_run else 0,
-            replace=replace,
-            slots=list(slots),
-            channels=channels,
-            **_columns(packed),
-        )
-        if not ns and (INTERRUPT in channels or channels == [RESUME]):
-            thread.execute(SQL.interrupt, id=checkpoint_id if INTERRUPT in channels else None)
+    step: dict[str, Any] = {
+        "ns": ns,
+        "id": checkpoint_id,
+        "task_id": task_id,
+        "task_path": safe_text(task_path),
+        "by_run": by_run,
+        "replace": replace,
+    }
+    if not ns and (INTERRUPT in channels or channels == [RESUME]):
+        step["interrupted_at"] = checkpoint_id if INTERRUPT in channels else None
+    rows = [{"idx": at, "channel": c, **thread.pack(v)._asdict()} for at, (c, v) in slots.items()]
+    thread.save(step, writes=rows)
 
 
 def is_trigger(channel: str) -> bool:
@@ -210,20 +211,27 @@ def _conversation(
     metadata: Mapping[str, Any],
     key: str | None,
 ) -> dict[str, Any]:
-    """Return what the list of sessions shows. A null key leaves it as it was."""
-    shown: dict[str, Any] = dict.fromkeys(("key", "count", "bytes", "title_type", "title"))
+    """Return the columns of the session's row that this checkpoint changes."""
     if key is None and "messages" not in values:
         if "messages" in metadata.get(DELTAS, ()):
-            return {**shown, "key": "messages"}
+            return {"messages_key": "messages", "messages": None}
         key = next((c for c in sorted(values) if _holds_messages(values[c])), None)
     key = key or "messages"
-    if key not in blobs:
-        return shown
+    if key not in values:
+        return {}
     messages = values[key].value if isinstance(values[key], _DeltaSnapshot) else values[key]
+    if key not in blobs:  # unchanged on this branch, which need not be the one that was the head
+        count = len(messages) if isinstance(messages, list) else 0
+        return {"messages_key": key, "messages": count}
     messages = messages if is_conversation(messages) else []
-    shown["title_type"], shown["title"] = thread.serde.dumps_typed(title_of(messages))
-    size = thread.size_of(messages, blobs[key])
-    return {**shown, "key": key, "count": len(messages), "bytes": size}
+    title_type, title = thread.serde.dumps_typed(title_of(messages))
+    return {
+        "messages_key": key,
+        "messages": len(messages),
+        "bytes": thread.size_of(messages, blobs[key]),
+        "title_type": title_type,
+        "title": title,
+    }
 
 
 def _holds_messages(value: object) -> bool:
@@ -234,11 +242,3 @@ def _is_small(value: object) -> bool:
     if isinstance(value, str):
         return len(value) < LONG_TEXT
     return value is None or isinstance(value, int | float)
-
-
-def _columns(values: Sequence[Packed]) -> dict[str, list[Any]]:
-    return {
-        "types": [value.type for value in values],
-        "blobs": [value.blob for value in values],
-        "refs": [value.refs for value in values],
-    }

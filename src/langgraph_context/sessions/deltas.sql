@@ -28,7 +28,7 @@ WITH RECURSIVE walk AS (
     WHERE walk.seed_type IS NULL AND walk.parent_id <> walk.checkpoint_id
 )
 SELECT checkpoint_id, revision, type, blob, seed_type, seed, refs,
-    (SELECT epoch FROM sessions WHERE tenant_id = %(tenant)s AND thread_id = %(thread)s)
+    (SELECT epoch::text FROM sessions WHERE tenant_id = %(tenant)s AND thread_id = %(thread)s)
 FROM walk
 ORDER BY depth;
 

@@ -47,6 +47,12 @@ def empty(thread: Thread) -> None:
     thread.discard()
 
 
+def erase_if_headless(thread: Thread) -> None:
+    with thread.locked() as session:
+        if session.head is None:
+            erase(thread)
+
+
 def erase_if_empty(thread: Thread) -> None:
     """Delete the row that taking the lock made for a thread that does not exist."""
     thread.execute(SQL.erase_if_empty)
@@ -100,7 +106,7 @@ def drop_runs(thread: Thread, run_ids: Collection[str]) -> None:
             # Written again, it becomes the head, and the session's figures are its own.
             checkpoint, _ = checkpoints.load(thread, row)
             draft = checkpoints.draft(thread, checkpoint, row.metadata, row.versions)
-            checkpoints.write(thread, draft, "", row.parent_id, is_head=True)
+            checkpoints.write(thread, draft, "", row.parent_id, leads=True)
 
 
 def sweep(thread: Thread) -> None:

@@ -114,9 +114,9 @@ def update(
         key = key or session.messages_key
         draft = checkpoints.draft(thread, checkpoint, metadata, changed, key)
         if row and not drop_tasks:
-            draft.session["status"] = None
+            del draft.step["session"]["status"]
         checkpoints.write(
-            thread, draft, "", parent_id, is_head=True, user_id=user_id, agent_id=agent_id
+            thread, draft, "", parent_id, leads=True, user_id=user_id, agent_id=agent_id
         )
         for channel, past in (pasts or {}).items():
             deltas.write_prologue(thread, "", draft.id, channel, past)

@@ -1,10 +1,10 @@
 """One call's handle on a thread: its lock, and the messages that its values stand on."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import json
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
-from uuid import UUID
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
@@ -33,6 +33,8 @@ SQL = Queries(__file__)
 # Another process has usually added only a turn or two to what this one knows.
 _FIRST_FETCH = 64
 
+_as_json = json.JSONEncoder(default=lambda data: f"\\x{data.hex()}", separators=(",", ":")).encode
+
 
 class Packed(NamedTuple):
     """A stored value. If it has `refs`, which are digests end to end, the blob is a skeleton."""
@@ -49,7 +51,7 @@ class Packed(NamedTuple):
 class Locked(NamedTuple):
     """A session's row, at the moment when it was locked."""
 
-    epoch: UUID
+    epoch: str
     revision: int
     head: str | None
     messages_key: str
@@ -93,6 +95,27 @@ class Thread:
             params = {"tenant": self.tenant, "thread": self.id, **params}
             return conn.execute(query, params, binary=True)
 
+    def call(self, query: str, **params: object) -> tuple[Any, ...] | None:
+        """Call one of the schema's functions, which needs no transaction around it."""
+        if self._conn is not None:
+            return self.execute(query, **params).fetchone()
+        params = {"tenant": self.tenant, "thread": self.id, **params}
+        return self._storage.database.call(query, params)
+
+    def save(self, step: dict[str, Any], **contents: object) -> str:
+        """Store a step with whatever has been packed, and return `save_step`'s outcome."""
+        if self._locked is not None:
+            return self._send(step, contents)[0]
+        while True:
+            unstored = self._unstored()
+            assuming = {**step, "epoch": self._known.epoch}
+            outcome, epoch = self._send(assuming, {**contents, **self._rows(*unstored)})
+            self.confirm(epoch)
+            if outcome == "saved":
+                self._learn(*unstored)
+            if outcome != "stale":
+                return outcome
+
     @contextlib.contextmanager
     def transaction(self) -> Iterator[Connection]:
         """Begin a transaction, or go on with the one that is open."""
@@ -118,19 +141,18 @@ class Thread:
                 self._locked = Locked(*row)
                 self.confirm(self._locked.epoch)
                 yield self._locked
-                chains, (bodies, links) = self._chains, self._store()
+                stored = self._store()
         finally:
             self._locked = None
-        self._learn(bodies, links, chains.values())
+        self._learn(*stored)
 
     def flush(self) -> None:
         """Store what has been packed now, for a transaction that goes on to read it."""
         if not self._private:
             self.forget()  # other calls must not learn of rows that may yet be rolled back
-        chains, (bodies, links) = self._chains, self._store()
-        self._learn(bodies, links, chains.values())
+        self._learn(*self._store())
 
-    def confirm(self, epoch: UUID) -> None:
+    def confirm(self, epoch: str) -> None:
         """Go on trusting the cache only if nothing of the thread was deleted since."""
         if epoch != self._known.epoch and not self._private:
             self._known = self._storage.cache.at(self._key, epoch)
@@ -210,39 +232,50 @@ class Thread:
         self._chains[chain.head] = chain
         return chain
 
-    def _store(self) -> tuple[list[Body], Links]:
-        """Store the messages and links that have been packed and may be new, and return them."""
-        wanted, chains, self._bodies, self._chains = self._bodies, self._chains, {}, {}
+    def _unstored(self) -> tuple[list[Body], Links]:
+        """Return the messages and links that have been packed, and are not known to be stored."""
+        wanted, known = dict(self._bodies), self._known
         links: Links = {}
-        for chain in chains.values():
+        for chain in self._chains.values():
             for at in reversed(range(len(chain.links))):
-                if chain.links[at] in self._known.links or chain.links[at] in links:
+                if chain.links[at] in known.links or chain.links[at] in links:
                     break
                 body = wanted.setdefault(chain.bodies[at].digest, chain.bodies[at])
                 links[chain.links[at]] = (chain.links[at - 1] if at else b"", body.digest)
-        bodies = [body for body in wanted.values() if body.digest not in self._known.bodies]
+        return [body for body in wanted.values() if body.digest not in known.bodies], links
+
+    def _store(self) -> tuple[list[Body], Links]:
+        bodies, links = self._unstored()
         if bodies or links:
-            self.execute(
-                SQL.add_messages,
-                digests=[body.digest for body in bodies],
-                identities=[self._identity(body) for body in bodies],
-                checksums=[checksum_of(body.digest, body.type, body.blob) for body in bodies],
-                types=[body.type for body in bodies],
-                blobs=[body.blob for body in bodies],
-                links=list(links),
-                parents=[parent for parent, _ in links.values()],
-                messages=[message for _, message in links.values()],
-            )
+            self._send({}, self._rows(bodies, links))
         return bodies, links
 
-    def _learn(self, bodies: list[Body], links: Links, chains: Iterable[Chain]) -> None:
-        self._known.add(bodies, links)
-        for chain in chains:
-            self._known.use(chain)
-        self._storage.cache.weigh(self._key, self._known)
+    def _rows(self, bodies: list[Body], links: Links) -> dict[str, Any]:
+        return {
+            "messages": [
+                {
+                    "digest": body.digest,
+                    "identity": identity_of(body.original or body.value(self.serde)) or body.digest,
+                    "checksum": checksum_of(body.digest, body.type, body.blob),
+                    "type": body.type,
+                    "blob": body.blob,
+                }
+                for body in bodies
+            ],
+            "links": [{"digest": d, "parent": p, "message": m} for d, (p, m) in links.items()],
+        }
 
-    def _identity(self, body: Body) -> bytes:
-        return identity_of(body.original or body.value(self.serde)) or body.digest
+    def _send(self, step: dict[str, Any], contents: dict[str, Any]) -> tuple[str, str]:
+        present = {name: rows for name, rows in contents.items() if rows}
+        row = self.call(SQL.save, step=_as_json(step), contents=_as_json(present))
+        return cast(tuple[str, str], row)
+
+    def _learn(self, bodies: list[Body], links: Links) -> None:
+        self._known.add(bodies, links)
+        for chain in self._chains.values():
+            self._known.use(chain)
+        self._bodies, self._chains = {}, {}
+        self._storage.cache.weigh(self._key, self._known)
 
     def _values(self, bodies: Sequence[Body]) -> list[Any]:
         serde = self.serde
@@ -254,7 +287,8 @@ class Thread:
             chain = Chain().extended(self._bodies_of(self._walk(head, length)))
             if chain.head != head:
                 raise self._corrupt()
-            self._learn([], {}, [chain])
+            self._known.use(chain)
+            self._storage.cache.weigh(self._key, self._known)
         return chain
 
     def _walk(self, link: bytes, count: int) -> list[bytes]:

@@ -1,5 +1,5 @@
 -- name: lock
-SELECT epoch, revision, head, messages_key
+SELECT epoch::text, revision, head, messages_key
 FROM sessions
 WHERE tenant_id = %(tenant)s AND thread_id = %(thread)s
 FOR UPDATE;
@@ -7,20 +7,9 @@ FOR UPDATE;
 -- name: create
 INSERT INTO sessions (tenant_id, thread_id) VALUES (%(tenant)s, %(thread)s) ON CONFLICT DO NOTHING;
 
--- name: add_messages
-WITH added AS (
-    INSERT INTO session_messages (tenant_id, thread_id, digest, identity, checksum, type, blob)
-    SELECT %(tenant)s, %(thread)s, *
-    FROM unnest(
-        %(digests)b::bytea[], %(identities)b::bytea[], %(checksums)b::bigint[],
-        %(types)b::text[], %(blobs)b::bytea[]
-    )
-    ON CONFLICT DO NOTHING
-)
-INSERT INTO session_links (tenant_id, thread_id, digest, parent, message)
-SELECT %(tenant)s, %(thread)s, *
-FROM unnest(%(links)b::bytea[], %(parents)b::bytea[], %(messages)b::bytea[])
-ON CONFLICT DO NOTHING;
+-- name: save
+SELECT outcome, current_epoch::text
+FROM langgraph_context.save_step(%(tenant)s, %(thread)s, %(step)s, %(contents)s);
 
 -- name: links
 -- LATERAL with LIMIT holds each step to a look-up by key, whatever the statistics say.
