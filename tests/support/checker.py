@@ -31,6 +31,11 @@ def violations(
     ]
 
 
+def unpaired_calls(messages):
+    """List the calls without a result and the results without a call, which no provider takes."""
+    return list(_pairing(messages))
+
+
 def prompt_size(messages, tools=(), encoding="cl100k_base"):
     """Count a prompt's text, calls and tool schemas, with OpenAI's published chat overhead."""
     texts = [json.dumps(tool, ensure_ascii=False) for tool in tools]
