@@ -9,7 +9,7 @@ import contextvars
 import functools
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -20,6 +20,7 @@ _MAX_THREADS = 64
 # Not the loop's default executor: an application's slow sync tools can fill that one.
 _executor: ThreadPoolExecutor | None = None
 _executor_lock = threading.Lock()
+_busy: set[Future[Any]] = set()
 
 #: The loop of the async caller on whose behalf this thread works, if there is one.
 calling_loop: contextvars.ContextVar[asyncio.AbstractEventLoop | None] = contextvars.ContextVar(
@@ -35,7 +36,15 @@ async def run_blocking(function: Callable[P, T], /, *args: P.args, **kwargs: P.k
     with _executor_lock:
         _executor = _executor or ThreadPoolExecutor(_MAX_THREADS, "langgraph-context")
         future = _executor.submit(lambda: context.run(function, *args, **kwargs))
+        _busy.add(future)
+    future.add_done_callback(_busy.discard)
     return await asyncio.wrap_future(future)
+
+
+async def run_detached(function: Callable[[], T]) -> T:
+    """Await a blocking call on a thread of its own, as one that ends the workers must be."""
+    with ThreadPoolExecutor(1, "langgraph-context") as executor:
+        return await asyncio.wrap_future(executor.submit(function))
 
 
 def async_twin(method: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
@@ -55,4 +64,5 @@ def release_threads() -> None:
     with _executor_lock:
         executor, _executor = _executor, None
     if executor is not None:
-        executor.shutdown()
+        # Their calls may be another manager's, and be waiting for the caller's own loop.
+        executor.shutdown(wait=not _busy)

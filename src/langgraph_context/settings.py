@@ -1,6 +1,7 @@
 """The base of every group of settings."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -23,3 +24,15 @@ class Settings(BaseModel):
                 for problem in error.errors()
             )
             raise ConfigurationError("; ".join(problems)) from None
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def checked(argument: str, value: object, kind: type[S]) -> S:
+    """Return an argument's settings: as given, from a dict of their fields, or the defaults."""
+    if isinstance(value, kind):
+        return value
+    if value is None or isinstance(value, Mapping):
+        return kind(**(value or {}))
+    raise ConfigurationError(f"{argument} is a {type(value).__name__}. Give {kind.__name__}(...).")

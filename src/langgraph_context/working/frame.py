@@ -9,7 +9,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from langgraph_context.errors import BudgetError, InputError
-from langgraph_context.working.convert import as_messages
+from langgraph_context.working.convert import as_items, as_messages
 from langgraph_context.working.dialect import Dialect
 from langgraph_context.working.log import Entry, Log
 from langgraph_context.working.messages import text_of
@@ -49,8 +49,10 @@ def as_system(system_prompt: object) -> BaseMessage | None:
     return merged(messages) if len(messages) > 1 else messages[0]
 
 
-def task_message(task: Task | None) -> tuple[HumanMessage | None, str | None]:
-    """Return a task as the prompt's closing message, and the words that drive retrieval."""
+def with_task(messages: object, task: Task | None) -> tuple[list[Any], bool, str | None]:
+    """Close the messages with a task, as the user's. Say whether they now end on one, and give
+    the words that drive retrieval."""
+    items = as_items(messages)
     if task is not None and not isinstance(task, str | Mapping):
         raise InputError(f"task is a {type(task).__name__}. Give a string or a dict.")
     details = dict(task) if isinstance(task, Mapping) else {"description": task}
@@ -60,7 +62,12 @@ def task_message(task: Task | None) -> tuple[HumanMessage | None, str | None]:
         for name, v in details.items()
     ]
     text = "\n".join(filter(None, [description, *lines]))
-    return (HumanMessage(text), description or text) if text.strip() else (None, None)
+    if not text.strip():
+        return items, False, None
+    last = as_messages(items[-1:])
+    if not (last and last[-1].type == "human" and text_of(last[-1]) == text):
+        items = [*items, HumanMessage(text)]
+    return items, True, description or text
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -80,6 +87,8 @@ class Frame:
     readable: bool = False
     #: Whether the log's last entry is a task that was given apart from the messages.
     ends_on_task: bool = False
+    #: The system message's content and the tools, to tell when they change.
+    identity: object = None
 
     @classmethod
     def around(
@@ -107,6 +116,7 @@ class Frame:
             dialect=dialect,
             readable=any(tool.get("function", tool).get("name") == READER_TOOL for tool in tools),
             ends_on_task=ends_on_task,
+            identity=(system and system.content, tools),
         )
 
     @property

@@ -109,6 +109,18 @@ class Log(Sequence[Entry]):
             lengths,
         )
 
+    def without_last(self) -> Self:
+        """Return the log as it was before its last item came."""
+        length = self._lengths[-2] if len(self._lengths) > 1 else 0
+        return type(self)(
+            self.counter,
+            self.entries[:length],
+            tuple(at for at in self.system_positions if at < length),
+            tuple(at for at in self.pinned_positions if at < length),
+            self._seen[:-1],
+            self._lengths[:-1],
+        )
+
     def digest(self, length: int | None = None) -> str:
         """Return the digest of the first `length` entries, or of all."""
         length = len(self) if length is None else length

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple, Self
 
 from langgraph_context.errors import StorageError
@@ -44,6 +45,13 @@ class CompactionReport:
         """The prompt's size afterwards, as a share of its size before."""
         return self.tokens_after / self.tokens_before if self.tokens_before else 1.0
 
+    def __str__(self) -> str:
+        author = f", summary by {self.model}" if self.model else ""
+        return (
+            f"{self.tokens_before:,} to {self.tokens_after:,} tokens ({self.ratio:.0%}), "
+            f"{self.stop - self.start:,} messages, {self.strategy}{author}, {self.seconds:.2f} s"
+        )
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Past:
@@ -55,11 +63,13 @@ class Past:
     summary: str = ""
     #: The model that wrote the summary. None for an extractive one.
     author: str | None = None
+    #: While an extractive summary stands in for a model's: that one's aim and most, in tokens.
+    awaits: tuple[int, int] | None = None
     quotes: tuple[Quote, ...] = ()
     identifiers: tuple[str, ...] = ()
     #: The request that started the tool loop in which the cut fell.
     task: int | None = None
-    #: The prompt budget that called for this cut.
+    #: The prompt budget that called for this compaction.
     budget: int = 0
     report: CompactionReport | None = None
 
@@ -74,17 +84,26 @@ class Turn:
     sent: int = 0
     #: A digest of every choice that shaped the last prompt. While it holds, prompts only grow.
     shape: str = ""
+    #: Whether the reply to that prompt has been taken note of.
+    answered: bool = False
 
     model: str | None = None
     window: int = 0
     reply: int = 0
+    #: While the user holds the window down: the most to which they may raise it.
+    max_window: int | None = None
     pressure: Pressure = "normal"
+    #: While the guard holds the window down: what it would be otherwise.
+    full_window: int | None = None
+    #: Whether pressure has just risen, which calls for a compaction.
+    pressed: bool = False
+    #: Whether the model takes a thinking block only after the prefix that it was written for.
+    binds_thinking: bool = False
     calibration: Calibration = field(default_factory=Calibration)
-    # Lessons from the provider's refusals: its real window, the most by our own count that it
-    # takes, and whether it binds thinking to the prefix.
+    # Lessons from the provider's refusals: its real window, and the most by our own count that
+    # it takes.
     learned_window: int | None = None
     learned_limit: int | None = None
-    learned_binding: bool = False
 
     #: Tool results before this position are masked.
     masked: int = 0
@@ -92,8 +111,8 @@ class Turn:
     shortened: Mapping[int, int] = field(default_factory=dict)
     #: A bound on the summary and quotes, while an oversized turn needs their room.
     past_limit: int | None = None
-    #: Thinking before this position is gone for good.
-    thinking_from: int = 0
+    #: The stretches of the log, as start and stop, whose thinking is gone for good.
+    thinking_gone: tuple[tuple[int, int], ...] = ()
     #: Recalled text, by the position of the user message on which it rides.
     recalls: Mapping[int, tuple[Recalled, ...]] = field(default_factory=dict)
     #: The cut for which a summary is being prepared.
@@ -103,9 +122,21 @@ class Turn:
 
     # The receipt's figures and remarks.
     usage: Mapping[str, int] = field(default_factory=dict)
+    #: The system prompt's and the tools' sizes by our own count, for work outside a run.
+    fixed: tuple[int, int] = (0, 0)
     compacted: bool = False
     notes: tuple[str, ...] = ()
     degraded: tuple[str, ...] = ()
+
+    @property
+    def budget(self) -> int:
+        return self.window - self.reply
+
+    @property
+    def limit(self) -> int:
+        """The most that a prompt may take by our own count, for the provider's count to fit."""
+        limit = self.calibration.within(self.budget).counted_limit(self.budget)
+        return min(limit, self.learned_limit or limit)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -126,6 +157,41 @@ class Plan:
         degraded = tuple(dict.fromkeys((*self.turn.degraded, *causes)))
         return self.but(degraded=degraded) if causes else self
 
+    def without_thinking(self, start: int, stop: int) -> Self:
+        """Give up the thinking from `start` up to `stop`, which is the end of the log."""
+        earlier = [span for span in self.turn.thinking_gone if span[0] < start]
+        if earlier and earlier[-1][1] >= start:
+            start = earlier.pop()[0]
+        return self.but(thinking_gone=(*earlier, (start, stop)))
+
+    def with_recalls(self, recalls: Mapping[int, tuple[Recalled, ...]], log: Log) -> Self:
+        """Change what is recalled, and give up the thinking that was bound to it as it was."""
+        old = self.turn.recalls
+        changed = [at for at in {*old, *recalls} if old.get(at) != recalls.get(at)]
+        plan = self.but(recalls={at: items for at, items in recalls.items() if items})
+        if changed and self.turn.binds_thinking and min(changed) < len(log) - 1:
+            return plan.without_thinking(min(changed), len(log))
+        return plan
+
+    def before(self, position: int, log: Log) -> Self:
+        """Forget the messages from `position` on, such as a task that the log will not hold."""
+        turn = self.turn
+        return self.but(
+            length=position,
+            digest=log.digest(position),
+            shortened={at: size for at, size in turn.shortened.items() if at < position},
+            recalls={at: items for at, items in turn.recalls.items() if at < position},
+        )
+
+    def reopened(self, log: Log) -> Self:
+        """Undo every cut, mask and shortening. The whole log counts as newly arrived."""
+        blank = replace(self, past=Past()).with_recalls({}, log)
+        return blank.but(**_UNPLANNED, shape="reopened", compacted=True)
+
+    def renders_as(self, other: Self) -> bool:
+        """Say whether two plans make the same choices, and so give the same prompt."""
+        return _choices(self) == _choices(other)
+
     def is_for(self, log: Log) -> bool:
         """Say whether the last prompt was compiled for exactly this log."""
         return self.turn.length == len(log) and self.turn.digest == log.digest()
@@ -137,19 +203,8 @@ class Plan:
         if past.cut > newest or not log.begins_with(past.cut, past.digest):
             past = Past()
         if not log.begins_with(turn.length, turn.digest):
-            turn = replace(
-                turn,
-                length=0,
-                digest="",
-                sent=0,
-                shape="edited",
-                masked=0,
-                shortened={},
-                past_limit=None,
-                thinking_from=min(turn.thinking_from, len(log)),
-                recalls={},
-                next_cut=None,
-            )
+            gone = ((0, len(log)),) if turn.thinking_gone else ()
+            turn = replace(turn, **_UNPLANNED, shape="edited", thinking_gone=gone)
         return replace(self, past=past, turn=turn)
 
     def dump(self) -> dict[str, dict[str, Any]]:
@@ -171,13 +226,28 @@ class Plan:
         return cls(past=_load(Past, past), turn=_load(Turn, turn))
 
 
+_UNPLANNED: dict[str, Any] = {
+    "length": 0,
+    "digest": "",
+    "sent": 0,
+    "masked": 0,
+    "shortened": {},
+    "past_limit": None,
+    "recalls": {},
+    "next_cut": None,
+}
+_choices = attrgetter(
+    *(f"past.{name}" for name in ("cut", "summary", "quotes", "identifiers", "task")),
+    *(f"turn.{name}" for name in ("masked", "shortened", "past_limit", "thinking_gone", "recalls")),
+)
 _READERS: dict[str, Any] = {
     "quotes": lambda quotes: tuple(Quote(*quote) for quote in quotes),
     "report": lambda report: CompactionReport(**report),
     "calibration": lambda values: Calibration(*values),
     "recalls": lambda pairs: {at: tuple(load_recalled(items)) for at, items in pairs},
     "shortened": dict,
-    **dict.fromkeys(("identifiers", "notes", "degraded"), tuple),
+    "thinking_gone": lambda spans: tuple(map(tuple, spans)),
+    **dict.fromkeys(("identifiers", "awaits", "fixed", "notes", "degraded"), tuple),
 }
 _BLANK = {Past: Past(), Turn: Turn()}
 

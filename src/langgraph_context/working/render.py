@@ -156,8 +156,9 @@ class _Renderer:
             short = self._changed(piece._replace(form="shortened"), message)
             piece = short if short.tokens < piece.tokens else piece
 
-        message = repair.without_blanks(piece.message)
-        if position < self.turn.thinking_from and has_thinking(message):
+        message = repair.sendable(piece.message, self.frame.dialect)
+        gone = any(start <= position < stop for start, stop in self.turn.thinking_gone)
+        if gone and has_thinking(message):
             self.repairs["messages sent without their thinking"] += 1
             message = repair.without_thinking(message)
         return piece if message is piece.message else self._changed(piece, message)

@@ -1,0 +1,95 @@
+"""The last resort, when the newest round is too large for the window even on its own."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from langgraph_context.compress.limits import pinned_tokens
+from langgraph_context.errors import BudgetError
+from langgraph_context.working.frame import Frame
+from langgraph_context.working.log import Log
+from langgraph_context.working.plan import Plan
+from langgraph_context.working.render import View, render
+
+# Less than this holds the notice that text is missing, and none of the text.
+_LEAST_TOKENS = 24
+_STEP = 0.75
+
+
+class _Squeeze(NamedTuple):
+    """Shares of the room: for the past, for any one message, and for the user's request."""
+
+    past: float | None
+    message: float
+    request: float
+
+
+def without_excess_recall(log: Log, plan: Plan, frame: Frame, view: View) -> Plan:
+    """Drop recalled text, older turns' first, until the conversation has room to grow."""
+    if view.total <= frame.limit or not plan.turn.recalls:
+        return plan
+    # Each drop breaks the cached prefix, so leave enough room that the next is not due at once.
+    allowed = (frame.limit - view.unrecalled) // 2
+    newest = max(plan.turn.recalls)
+    items = plan.turn.recalls[newest]
+    while True:
+        trimmed = plan.with_recalls({newest: items}, log)
+        if not items or render(log, trimmed, frame).tokens_of("recalled") <= allowed:
+            return trimmed.but(compacted=True).noting("Recalled text gave way to the conversation.")
+        facts = [item for item in items if item.kind == "memory"]
+        passages = [item for item in items if item.kind != "memory"]
+        items = (*facts, *passages[len(passages) // 2 + 1 :]) if passages else items[:-1]
+
+
+def squeezed(log: Log, plan: Plan, frame: Frame, view: View) -> Plan:
+    """Shorten what is left until it fits: the past and large messages first, the request last."""
+    request = log.newest("user")
+    room = frame.room - pinned_tokens(log)
+    positions = [piece.position for piece in view.pieces if piece.position is not None]
+    for past, message_share, request_share in _squeezes(
+        request == positions[-1] if positions else True
+    ):
+        sizes = dict(plan.turn.shortened)
+        for at in positions:
+            size = max(
+                _LEAST_TOKENS, int(room * (request_share if at == request else message_share))
+            )
+            if size < sizes.get(at, log[at].tokens) and not log[at].pinned:
+                sizes[at] = size
+        attempt = plan.but(shortened=sizes, past_limit=None if past is None else int(room * past))
+        if render(log, attempt, frame).total <= frame.limit:
+            return attempt
+
+    attempt = attempt.without_thinking(0, len(log))
+    if (least := render(log, attempt, frame).total) <= frame.limit:
+        return attempt.degrading("Thinking was left out, as it alone overflowed the window.")
+    raise BudgetError(_why_not(log, frame, least))
+
+
+def _squeezes(request_is_newest: bool) -> Iterator[_Squeeze]:
+    share = _STEP
+    for past, least in ((None, 0.25), (0.25, 0.1), (0.1, 0.04)):
+        while share > least:
+            # A request that has had no answer yet is all that the model has to go on.
+            yield _Squeeze(past, share, 1.0 if request_is_newest else 2 * share)
+            share *= _STEP
+    request = _STEP if request_is_newest else share
+    while request > 0.005:
+        yield _Squeeze(0.1 if request > 0.25 else 0.0, min(share, request), request)
+        request *= _STEP
+    yield _Squeeze(0.0, 0.0, 0.0)
+
+
+def _why_not(log: Log, frame: Frame, least: int) -> str:
+    pinned = pinned_tokens(log)
+    parts = {
+        "the system prompt": frame.system_tokens,
+        "the tools": frame.tool_tokens,
+        "pinned messages": pinned,
+        "the newest messages at their shortest": least - frame.fixed - pinned,
+    }
+    listed = ", ".join(f"{name} {tokens:,}" for name, tokens in parts.items() if tokens)
+    remedy = "Unpin a message" if pinned else "Shorten the system prompt or the tools"
+    return (
+        f"The smallest valid prompt takes {least:,} tokens ({listed}), but the prompt budget is "
+        f"{frame.limit:,}. {remedy}, raise the window or lower reply_tokens."
+    )

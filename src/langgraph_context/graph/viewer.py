@@ -1,0 +1,119 @@
+"""Looking at a thread between model calls, when only its plan says what its agent is like."""
+
+from dataclasses import replace
+
+from langgraph_context.compress.strategies import strategy_of
+from langgraph_context.graph.state import Parts, agents_in, plan_in, size_in
+from langgraph_context.graph.status import Status
+from langgraph_context.graph.threads import GraphThread, RunningThread, State, Thread
+from langgraph_context.models.counting import counter_for
+from langgraph_context.models.profile import profile_of
+from langgraph_context.pipeline.call import Agent, Call
+from langgraph_context.pipeline.steps import Pipeline
+from langgraph_context.pipeline.summaries import name_of
+from langgraph_context.working.messages import is_command, is_pinned
+from langgraph_context.working.plan import Plan
+from langgraph_context.working.receipt import SECTIONS
+
+
+class Viewer:
+    def __init__(self, pipeline: Pipeline, thread: Thread, agent: Agent | None) -> None:
+        self._pipeline = pipeline
+        self._thread = thread
+        self._given = agent
+
+    def open(self, state: State) -> Call:
+        """Open a call on the thread's plan, in the window that its next call would have."""
+        agent, plan = self._agent_and_plan(state.parts)
+        call = self._pipeline.open(self._thread.scope, agent, state.messages, plan)
+        call.plan = self._sized(call.plan, agent, state.parts)
+        return call
+
+    def index(self) -> None:
+        """Make a restored conversation recallable again. With no graph, its next turn does."""
+        scope, tiers = self._thread.scope, self._pipeline.tiers
+        if isinstance(self._thread, GraphThread) and self._thread.key == "messages":
+            tiers.memory.recaller.observe(scope, self.open(self._thread.read()).log)
+
+    def status(self) -> Status:
+        state = self._thread.read()
+        pipeline, scope = self._pipeline, self._thread.scope
+        agent, stored = self._agent_and_plan(state.parts)
+        plan, usage = self._usage(state, agent, stored)
+        turn, settings = plan.turn, pipeline.settings
+        writer = pipeline.compactor.summaries.writer_for(agent.callable_model)
+        is_stored = pipeline.tiers.has_database and scope.thread_id is not None
+        return Status(
+            thread_id=scope.thread_id,
+            model=turn.model,
+            window=turn.window,
+            max_window=turn.max_window or turn.window,
+            reply_tokens=turn.reply,
+            token_usage=usage,
+            messages=len(state.messages),
+            compacted_messages=plan.past.cut,
+            pinned=sum(map(is_pinned, state.messages)),
+            summary=plan.past.summary,
+            last_compaction=plan.past.report,
+            compression={
+                "strategy": strategy_of(settings.strategy).name,
+                "summarizer": name_of(writer)
+                if writer or not plan.past.author
+                else plan.past.author,
+                **{name: getattr(settings, name) for name in _THRESHOLDS},
+            },
+            snapshots=pipeline.tiers.sessions.snapshots.count(scope) if is_stored else None,
+            gpu=pipeline.gpu.status(agent.model) if agent.may_call else None,
+            degraded=turn.degraded,
+            notices=self._notices() if is_stored else (),
+        )
+
+    def _usage(self, state: State, agent: Agent, plan: Plan | None) -> tuple[Plan, dict[str, int]]:
+        """Add the newest messages to the last prompt's figures, so a long log is never counted."""
+        if plan and plan.turn.usage and 0 < plan.turn.length <= len(state.messages):
+            counter = counter_for(agent.model, self._pipeline.counting)
+            newer = (m for m in state.messages[plan.turn.length :] if not is_command(m))
+            added = int(sum(map(counter.message, newer)) * plan.turn.calibration.ratio)
+            usage = dict(plan.turn.usage)
+            usage["session"] += added
+            usage["total"] += added
+            return self._sized(plan, agent, state.parts), usage
+        call = self.open(state)
+        frame, log = call.frame, call.log
+        usage = dict.fromkeys(SECTIONS, 0)
+        usage |= {"system": frame.system_tokens if frame.system else 0, "tools": frame.tool_tokens}
+        usage["session"] = sum(entry.tokens for entry in log if entry.role != "system")
+        return call.plan, {"total": sum(usage.values()), **usage}
+
+    def _notices(self) -> tuple[str, ...]:
+        scope, notices = self._thread.scope, self._pipeline.tiers.notices
+        # A run that is answering a command is unfinished only because it is this one.
+        return notices(scope, is_running=isinstance(self._thread, RunningThread))
+
+    def _sized(self, plan: Plan, agent: Agent, parts: Parts) -> Plan:
+        most = plan.turn.max_window or plan.turn.window or None
+        cap = size_in(parts)
+        if min(filter(None, (most, cap)), default=None) == plan.turn.window:
+            return plan
+        return self._pipeline.size.applied(plan, agent.model, window=most, cap=cap)
+
+    def _agent_and_plan(self, parts: Parts) -> tuple[Agent, Plan | None]:
+        given, suffix = self._given, f":{self._thread.key}"
+        keys = [key for key in agents_in(parts) if key.partition("@")[0].endswith(suffix)]
+        # The outermost graph's agent that was called last is the one that the user talks to.
+        key = (
+            given.key if given else min(keys, key=lambda key: "@" in key, default=f"agent{suffix}")
+        )
+        plan = plan_in(parts, key)
+        if known := self._pipeline.conversations.agent_of(self._thread.scope, key):
+            return known, plan
+        if given and given.fixed is None:
+            return given, plan
+        agent = Agent(key=key, model=self._pipeline.size.model, fixed=(0, 0))
+        if plan and plan.turn.model != (agent.model.litellm_name or None):
+            # Enough to count by. Its client, with its address and key, is the application's.
+            agent = replace(agent, model=profile_of(plan.turn.model), may_call=False)
+        return replace(agent, fixed=plan.turn.fixed) if plan else agent, plan
+
+
+_THRESHOLDS = ("warn_at", "compact_at", "overflow_at", "target")
