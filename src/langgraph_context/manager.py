@@ -1,8 +1,9 @@
 """`ContextManager`: the one object that an application makes. It only wires the parts together."""
 
+import functools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from langchain_core.messages import BaseMessage
 
@@ -41,6 +42,7 @@ from langgraph_context.working.receipt import WorkingContext
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
 
+    from langgraph_context.ageing.service import Ageing
     from langgraph_context.graph.middleware import ContextMiddleware
     from langgraph_context.memory.long_term import LongTermMemory
     from langgraph_context.memory.tier import MemoryTier
@@ -146,6 +148,9 @@ class ContextManager:
             events=events,
         )
         self._erasure = Erasure(self._pipeline)
+        self._erasure.others["archived_files"] = lambda scope: self.ageing.erase(
+            scope.tenant or None, scope.user_id
+        )
 
     # Plugs for graphs
 
@@ -230,6 +235,21 @@ class ContextManager:
         """A LangGraph `BaseStore` over the same memory."""
         self._tiers.require_database()
         return self._tiers.memory.store
+
+    @functools.cached_property
+    def ageing(self) -> "Ageing":
+        """Ages idle threads, and makes and restores archives."""
+        from langgraph_context.ageing.service import Ageing
+        from langgraph_context.ageing.writer import Writer
+
+        model = self._summaries.writer_for(self._pipeline.size.model)
+        return Ageing(
+            self.sessions,
+            self._tiers.memory,
+            cast(Database, self._database),
+            writer=Writer(model, self._pipeline.settings) if model else None,
+            require_tenant=self._require_tenant,
+        )
 
     def store_memory(
         self,

@@ -1,0 +1,102 @@
+"""Exported sessions as plain data: joining an archived original to what came after it."""
+
+import json
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from langgraph_context.ageing.levels import AGED, STAND_IN
+from langgraph_context.ageing.records import Label
+
+Document = dict[str, Any]
+
+
+def whole(current: Document, original: Document | None = None) -> Document:
+    """Return the session as it would be had it never aged.
+
+    Messages that came later follow the original's, or take the place of the one with their id.
+    A thread that has been cleared since keeps only the original's snapshots.
+    """
+    header = current["session"]
+    marks = {name: value for name, value in header["marks"].items() if name != AGED}
+    joined = current
+    if original is not None:
+        is_continued = _time(header) != _time(original["session"])
+        messages = _messages(original["messages"], current["messages"])
+        joined = {
+            **(current if is_continued else original),
+            **_with_snapshots(messages, original, current),
+        }
+    # An archived file has a checksum of its own.
+    joined = {name: value for name, value in joined.items() if name != "checksum"}
+    return {**joined, "session": {**joined["session"], "marks": marks}}
+
+
+def has_stand_ins(document: Document) -> bool:
+    return any(map(_is_stand_in, document["messages"]))
+
+
+def extends(longer: Document, shorter: Document) -> bool:
+    """Say whether one session holds all of another's messages and snapshots."""
+    messages = [entry["message"] for entry in shorter["messages"]]
+    snapshots = [{snapshot["id"] for snapshot in each["snapshots"]} for each in (longer, shorter)]
+    start = [entry["message"] for entry in longer["messages"][: len(messages)]]
+    return start == messages and snapshots[0] >= snapshots[1]
+
+
+def label_of(tenant: str, document: Document) -> Label:
+    header = document["session"]
+    return Label(
+        kind="session",
+        tenant=tenant,
+        thread_id=header["thread_id"],
+        user_ids=header["user_ids"],
+        time=_time(header),
+        count=len(document["messages"]),
+    )
+
+
+def _time(header: Mapping[str, Any]) -> datetime:
+    return datetime.fromisoformat(header["last_active"])
+
+
+def _is_stand_in(entry: Document) -> bool:
+    return bool(entry["message"].get("response_metadata", {}).get(STAND_IN))
+
+
+def _messages(original: list[Document], current: list[Document]) -> list[Document]:
+    if not any(map(_is_stand_in, current)):
+        return current
+    joined = list(original)
+    positions = {entry["message"].get("id"): at for at, entry in enumerate(original)}
+    positions.pop(None, None)
+    for entry in current:
+        if _is_stand_in(entry):
+            continue
+        if (at := positions.get(entry["message"].get("id"))) is None:
+            joined.append(entry)
+        else:
+            joined[at] = {**joined[at], "message": entry["message"]}
+    return joined
+
+
+def _with_snapshots(messages: list[Document], *documents: Document) -> Document:
+    """Carry snapshots over, which name their messages by position in their own document."""
+    pool = list(messages)
+    positions = {json.dumps(entry["message"]): at for at, entry in enumerate(pool)}
+    snapshots = []
+    for document in documents:
+        entries = [*document["messages"], *document["earlier_messages"]]
+        keys = [json.dumps(entry["message"]) for entry in entries] if document["snapshots"] else []
+        for snapshot in document["snapshots"]:
+            ranges: list[list[int]] = []
+            for old in (at for start, stop in snapshot["ranges"] for at in range(start, stop)):
+                new = positions.setdefault(keys[old], len(pool))
+                if new == len(pool):
+                    pool.append(entries[old])
+                if ranges and ranges[-1][1] == new:
+                    ranges[-1][1] += 1
+                else:
+                    ranges.append([new, new + 1])
+            snapshots.append({**snapshot, "ranges": ranges})
+    return {"messages": messages, "earlier_messages": pool[len(messages) :], "snapshots": snapshots}

@@ -1,0 +1,171 @@
+"""A conversation cut to a share of its text, in its own words and with its own structure."""
+
+import json
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from langchain_core.messages import BaseMessage, ToolCall
+
+from langgraph_context.compress.cues import cues_in
+from langgraph_context.compress.details import details, words
+from langgraph_context.working.messages import is_command, is_pinned, text_of
+from langgraph_context.working.sentences import sentence_spans
+
+LEFT_OUT = "[left out]"
+
+_QUOTATION = re.compile(r'"[^"]{8,}"|“[^”]{8,}”|«[^»]{8,}»|「[^」]{4,}」')
+# What people say of themselves is new. What they say of the other is mostly a response.
+_PERSONS = {
+    kind: frozenset(pronouns.split())
+    for kind, pronouns in {
+        "self": "i im my me we our yo mi eu meu minha je j mon ma nous io mio mia ich mein meine "
+        "wir ik mijn я мой моя мы 我的 我们 私は 私の",
+        "other": "you your tu tú você vous ton ta votre tuo du dein deine jij ты вы твой 你的",
+    }.items()
+}
+_FACTORS = {
+    "quotation": 2.0,
+    "decision": 2.0,
+    "lasting": 2.0,
+    "preference": 1.6,
+    "self": 2.0,
+    "narration": 1.3,
+    "duty": 1.2,
+    "chatter": 0.8,
+    "other": 0.6,
+    "question": 0.5,
+}
+_TOOL_FACTOR = 0.5
+_REPEAT_FACTOR = 0.2
+_DETAIL_WORTH = 2.0
+_OVERHEAD_CHARS = 30
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Piece:
+    """What is kept or dropped as one: a sentence, or a tool call."""
+
+    position: int
+    text: str
+    call: ToolCall | None = None
+    #: For a result's sentence, the call without which it cannot stay.
+    needs: "Piece | None" = None
+    opens_line: bool = False
+
+
+def is_untouchable(message: BaseMessage) -> bool:
+    """Pinned and system messages stay word for word."""
+    return is_pinned(message) or message.type == "system"
+
+
+def pieces_of(messages: Sequence[BaseMessage]) -> list[Piece]:
+    """Return the pieces in order. Thinking, media and typed commands make none."""
+    pieces: list[Piece] = []
+    calls: dict[str | None, Piece] = {}
+    for position, message in enumerate(messages):
+        if is_command(message):
+            continue
+        text, needs, done = text_of(message), None, 0
+        if message.type == "tool":
+            needs = calls.get(getattr(message, "tool_call_id", None))
+        for start, end in sentence_spans(text):
+            opens_line = "\n" in text[done:start]
+            pieces.append(Piece(position, text[start:end], needs=needs, opens_line=opens_line))
+            done = end
+        for call in getattr(message, "tool_calls", ()):
+            arguments = json.dumps(call["args"], ensure_ascii=False, default=str, skipkeys=True)
+            calls[call["id"]] = Piece(position, f"{call['name']} {arguments}", call)
+            pieces.append(calls[call["id"]])
+    return pieces
+
+
+def size_of(pieces: Iterable[Piece]) -> int:
+    return sum(len(piece.text) for piece in pieces)
+
+
+def choose(
+    messages: Sequence[BaseMessage], pieces: Sequence[Piece], limit: float, said: str = ""
+) -> list[Piece]:
+    """Keep the pieces that add most for their length to `said`, within `limit` characters."""
+    worth = dict(zip(pieces, _worth(messages, pieces, said), strict=True))
+    kept = {piece for piece in pieces if is_untouchable(messages[piece.position])}
+    kept.update([piece.needs for piece in kept if piece.needs])
+    limit -= size_of(kept)
+    for piece in sorted(pieces, key=worth.__getitem__, reverse=True):
+        new = [each for each in (piece, piece.needs) if each and each not in kept]
+        if size_of(new) <= limit:
+            limit -= size_of(new)
+            kept.update(new)
+    return [piece for piece in pieces if piece in kept]
+
+
+def rebuilt(messages: Sequence[BaseMessage], kept: Sequence[Piece]) -> Iterator[BaseMessage]:
+    """Yield what is left of each message, under its own id. A kept call keeps a result."""
+    by_position = defaultdict(list)
+    for piece in kept:
+        by_position[piece.position].append(piece)
+    unanswered: set[str | None] = set()
+    for position, message in enumerate(messages):
+        own = by_position[position]
+        calls = [piece.call for piece in own if piece.call]
+        text = "".join(" \n"[p.opens_line] + p.text for p in own if not p.call).strip()
+        if message.type == "tool":
+            is_wanted = getattr(message, "tool_call_id", None) in unanswered
+            text = (text or LEFT_OUT) if is_wanted else ""
+        elif message.type == "ai":
+            unanswered = {call["id"] for call in calls}
+        if is_untouchable(message):
+            yield message
+        elif text or calls:
+            yield _plain(message, text, calls)
+
+
+def _plain(message: BaseMessage, text: str, calls: list[ToolCall]) -> BaseMessage:
+    kept = {"id", "name", "role", "tool_call_id", "status"}
+    fields = {name: value for name, value in vars(message).items() if name in kept}
+    if calls:
+        fields["tool_calls"] = calls
+    time = {key: at for key, at in message.response_metadata.items() if key == "created_at"}
+    return type(message)(text, response_metadata=time, **fields)
+
+
+def _worth(messages: Sequence[BaseMessage], pieces: Sequence[Piece], said: str) -> list[float]:
+    """Weigh each piece's rare words, names and numbers, for each character that it takes."""
+    terms = [_terms(piece.text) for piece in pieces]
+    spread = Counter(term for used in terms for term in used)
+    rarity = {term: math.log(1 + len(pieces) / count) for term, count in spread.items()}
+    rarity.update({term: rarity[term] * _REPEAT_FACTOR for term in rarity.keys() & _terms(said)})
+
+    spoken: Counter[str] = Counter()
+    for piece in pieces:
+        spoken[messages[piece.position].type] += len(piece.text)
+    # A user's few lines matter more than the long answers to them.
+    roles = {"human": max(1.0, spoken["ai"] / (1 + spoken["human"])), "tool": _TOOL_FACTOR}
+
+    worth, seen = [], set()
+    for piece, used in zip(pieces, terms, strict=True):
+        role = messages[piece.position].type
+        value = sum(rarity[term] * weight for term, weight in used.items()) * roles.get(role, 1.0)
+        if role != "tool" and not piece.call:
+            value *= _factor(piece.text, used)
+        if piece.text in seen:
+            value *= _REPEAT_FACTOR
+        seen.add(piece.text)
+        worth.append(value / (_OVERHEAD_CHARS + len(piece.text)))
+    return worth
+
+
+def _terms(text: str) -> dict[str, float]:
+    weighty = {detail: 1 + _DETAIL_WORTH * weight for detail, weight in details(text).items()}
+    return dict.fromkeys(words(text), 1.0) | weighty
+
+
+def _factor(sentence: str, used: dict[str, float]) -> float:
+    kinds = cues_in(sentence)
+    kinds.update(kind for kind, pronouns in _PERSONS.items() if not pronouns.isdisjoint(used))
+    if _QUOTATION.search(sentence):
+        kinds.add("quotation")
+    return math.prod(factor for kind, factor in _FACTORS.items() if kind in kinds)
