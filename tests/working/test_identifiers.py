@@ -3,7 +3,7 @@ import json
 import pytest
 from langchain_core.messages import AIMessage, ToolMessage
 
-from langgraph_context.working.identifiers import identifiers, rank_identifiers
+from langgraph_context.working.identifiers import identifiers, likeliest_identifiers, rank_identifiers
 from tests.support.texts import log_of
 
 
@@ -50,3 +50,8 @@ def test_what_a_call_used_outranks_what_a_result_only_listed():
 
 def test_carried_identifiers_stay_in_the_ranking():
     assert rank_identifiers(log_of(("user", "Hello.")), ["ab_12", "XK42"]) == ["ab_12", "XK42"]
+
+
+def test_the_codes_at_the_end_of_a_record_come_before_its_dates_and_labels():
+    record = {"line1": "USA", "born": "1970-06-06", "tier": "gold_plus", "orders": ["K7Q2ZP"]}
+    assert likeliest_identifiers(json.dumps(record)) == ["K7Q2ZP", "1970-06-06", "USA", "gold_plus"]

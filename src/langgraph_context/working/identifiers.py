@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from langgraph_context.working.log import Entry
 from langgraph_context.working.sentences import UNSPACED
@@ -24,6 +24,7 @@ _CANDIDATE = re.compile(
 _ID_FIELD = re.compile(
     r"""(?:["'_](?:id|ref|sku|slug|handle|username|number|code)|Id|ID)["']: ?["']?([\w.-]++)(?! )"""
 )
+_NUMBERED_FIELD = re.compile(r"[a-z]{3,}\d")
 _JSON_ESCAPE = re.compile(r'\\[nrt"]|\\(\\)')
 _ASSIGNMENT = re.compile(r"^[\w.-]+=")
 _LINE_NUMBER = re.compile(r"(?<=[a-z]):\d{1,5}(?::.*)?$")
@@ -99,7 +100,15 @@ def rank_identifiers(entries: Sequence[Entry], carried: Sequence[str] = ()) -> l
         for source, value in _mentions(entry):
             # Earlier mentions fade, so a value that is in every message does not own the list.
             evidence[value] = 0.7 * evidence[value] + _SOURCE_WEIGHTS[source] * recency
+    return _best_first(evidence)
 
+
+def likeliest_identifiers(text: str) -> list[str]:
+    """Return a text's identifiers, those that most surely name one thing first."""
+    return _best_first(dict.fromkeys(identifiers(text), 1.0))
+
+
+def _best_first(evidence: Mapping[str, float]) -> list[str]:
     scores = {
         value: weight * distinctiveness(value) * _decay(len(value), 100)
         for value, weight in evidence.items()
@@ -124,8 +133,9 @@ def _read(match: re.Match[str]) -> str | None:
     shape = _SHAPE.fullmatch(token)
     if shape is None or shape.lastgroup == "quantity":
         return None
-    is_field_name = match.string.startswith(('":', "':"), match.end())
-    return None if is_field_name and shape.lastgroup == "symbol" else token
+    is_key = match.string.startswith(('":', "':"), match.end())
+    is_field_name = is_key and (shape.lastgroup == "symbol" or _NUMBERED_FIELD.fullmatch(token))
+    return None if is_field_name else token
 
 
 def _mentions(entry: Entry) -> Iterator[tuple[str, str]]:
