@@ -32,6 +32,8 @@ SAVED_AS = {
     "crlf": LINES.replace("\n", "\r\n"),
     "cr": LINES.replace("\n", "\r"),
     "blank lines": "\n \n" + LINES.replace("\n", "\n\n"),
+    "a comment": f"// Exported today\n{LINES}# The end",
+    "a pasted block": f"```json\n{LINES}```\n",
     "gzip": gzip.compress(LINES.encode()),
     "gzipped utf-16": gzip.compress(LINES.encode("utf-16")),
     "two files joined": b"".join(line.encode("utf-8-sig") for line in LINES.splitlines(True)),

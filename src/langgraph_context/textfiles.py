@@ -18,7 +18,8 @@ MAX_BYTES = 512 * 2**20
 MAX_NESTING = 100
 
 _CHUNK = 2**20
-_SPACE = re.compile(r"[\s\ufeff\x1a]*")
+# What may stand between values: blank space, comment lines, and the fence of a pasted block.
+_SPACE = re.compile(r"(?:[\s\ufeff\x1a]++|(?://|#|```).*+)*+")
 _PUNCTUATION = re.compile(r"\s*[,:]?\s*")
 # People paste text with raw tabs into strings, and nothing is ambiguous about it.
 _DECODER = json.JSONDecoder(strict=False)

@@ -12,7 +12,7 @@ from langgraph_context.replay.spellings import PIECE, is_event, is_message, resp
 from langgraph_context.textfiles import Record, read_records
 from langgraph_context.working.convert import expand
 from langgraph_context.working.frame import tool_schemas
-from langgraph_context.working.messages import blocks_of
+from langgraph_context.working.messages import blocks_of, created_at
 from langgraph_context.working.repair import with_content
 
 _LIST_KEYS = ("messages", "conversation", "conversations", "contents", "input", "history")
@@ -33,6 +33,12 @@ class Recording:
     @property
     def calls(self) -> int:
         return sum(message.type == "ai" for message in self.messages)
+
+    @property
+    def unread_times(self) -> list[object]:
+        """The times that messages state in no form that can be read without a guess."""
+        undated = (message for message in self.messages if created_at(message) is None)
+        return [time for m in undated if (time := m.response_metadata.get("created_at"))]
 
 
 class _Node(NamedTuple):
