@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from langgraph_context.memory.long_term import LongTermMemory
     from langgraph_context.memory.settings import MemorySettings
     from langgraph_context.models.counting import CountingSettings
+    from langgraph_context.receipts.settings import ReceiptSettings
     from langgraph_context.sessions.settings import SnapshotSettings
     from langgraph_context.sessions.store import SessionStore
     from langgraph_context.working.convert import pin
@@ -37,6 +38,7 @@ __all__ = [
     "MemoryPressureError",
     "MemorySettings",
     "Receipt",
+    "ReceiptSettings",
     "SessionStore",
     "SnapshotSettings",
     "Status",
@@ -61,6 +63,7 @@ _MODULES = {
     "memory.long_term": ("LongTermMemory",),
     "memory.settings": ("MemorySettings",),
     "models.counting": ("CountingSettings",),
+    "receipts.settings": ("ReceiptSettings",),
     "sessions.settings": ("SnapshotSettings",),
     "sessions.store": ("SessionStore",),
     "working.convert": ("pin",),

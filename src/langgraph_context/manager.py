@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 from langchain_core.messages import BaseMessage
 
@@ -11,6 +11,7 @@ from langgraph_context.compress.jobs import SummaryJobs
 from langgraph_context.compress.settings import CompactionSettings
 from langgraph_context.compress.store import SummaryStore
 from langgraph_context.concurrency import async_twin, release_threads, run_detached
+from langgraph_context.errors import ConfigurationError
 from langgraph_context.events import Events, Listener
 from langgraph_context.gpu.guard import Guard
 from langgraph_context.gpu.settings import GuardSettings
@@ -25,15 +26,20 @@ from langgraph_context.models.counting import CountingSettings, counter_for
 from langgraph_context.models.profile import profile_of
 from langgraph_context.pipeline.compaction import Compactor
 from langgraph_context.pipeline.erasure import Erasure
+from langgraph_context.pipeline.recording import record_receipts
 from langgraph_context.pipeline.sizing import Size
 from langgraph_context.pipeline.steps import Pipeline
 from langgraph_context.pipeline.summaries import Summaries
 from langgraph_context.pipeline.tiers import Tiers
 from langgraph_context.postgres.database import Database
+from langgraph_context.receipts.settings import ReceiptSettings
+from langgraph_context.receipts.store import ReceiptStore
 from langgraph_context.scope import Scope
 from langgraph_context.sessions.settings import SnapshotSettings
 from langgraph_context.sessions.store import SessionStore
 from langgraph_context.settings import checked
+from langgraph_context.workers.dispatch import Dispatcher
+from langgraph_context.workers.queue import Queue
 from langgraph_context.working.budget import Tier
 from langgraph_context.working.convert import as_messages
 from langgraph_context.working.frame import Task
@@ -47,6 +53,7 @@ if TYPE_CHECKING:
     from langgraph_context.memory.long_term import LongTermMemory
     from langgraph_context.memory.tier import MemoryTier
     from langgraph_context.sessions.checkpointer import Checkpointer
+    from langgraph_context.workers.worker import Worker
 
 
 class ContextManager:
@@ -63,6 +70,7 @@ class ContextManager:
         summarizer: A chat model, a LiteLLM name or "extractive". The default is the agent's model.
         embeddings: LangChain `Embeddings` or a LiteLLM name. The default is a small local model.
         background: False summarises and indexes inline, for scripts and repeatable runs.
+            "workers" sends that work to a queue in the database, for `langgraph-context worker`.
         require_tenant: Refuse every call that has no tenant.
         commands: Answer `/context`, `/compact` and the like when a user types them.
         memory: With no database, giving these turns on recall from the thread's own log, by words.
@@ -81,23 +89,29 @@ class ContextManager:
         database: str | os.PathLike[str] | None = None,
         summarizer: Any = None,
         embeddings: Any = None,
-        background: bool = True,
+        background: bool | Literal["workers"] = True,
         require_tenant: bool = False,
         commands: bool = False,
         compaction: CompactionSettings | None = None,
         counting: CountingSettings | None = None,
         memory: MemorySettings | None = None,
         snapshots: SnapshotSettings | None = None,
+        receipts: ReceiptSettings | None = None,
         guard: GuardSettings | None = None,
         serde: Any = None,
         pool_size: int = 16,
         on_event: Listener | None = None,
     ) -> None:
+        if background not in (True, False) and (background != "workers" or database is None):
+            raise ConfigurationError(
+                f'background is {background!r}. Give True, False, or "workers" with a database.'
+            )
         compaction = checked("compaction", compaction, CompactionSettings)
         counting = checked("counting", counting, CountingSettings)
         recalls = database is not None or memory is not None
         memory = checked("memory", memory, MemorySettings)
         snapshots = checked("snapshots", snapshots, SnapshotSettings)
+        receipts = checked("receipts", receipts, ReceiptSettings)
         size = Size(window=window, tier=tier, reply=reply_tokens, model=profile_of(model))
         self._require_tenant = require_tenant
         self._commands = commands
@@ -118,15 +132,18 @@ class ContextManager:
         def open_memory() -> "MemoryTier":
             from langgraph_context.memory.tier import MemoryTier
 
-            return MemoryTier(
+            opened = MemoryTier(
                 db,
                 embeddings,
                 memory,
-                background=background,
+                background=bool(background),
                 require_tenant=require_tenant,
                 events=events,
                 thread_messages=self._tiers.thread_messages,
             )
+            if dispatcher:
+                dispatcher.take_over(opened.jobs)
+            return opened
 
         self._tiers = Tiers(sessions, open_memory, recalls=recalls)
         self._summaries = Summaries(
@@ -142,12 +159,23 @@ class ContextManager:
             size=size,
             settings=compaction,
             counting=counting,
-            compactor=Compactor(self._summaries, self._tiers, events, background=background),
+            compactor=Compactor(self._summaries, self._tiers, events, background=bool(background)),
             tiers=self._tiers,
             guard=self.guard,
             events=events,
         )
         self._erasure = Erasure(self._pipeline)
+        dispatcher = None
+        if db is not None:
+            # With any `background`, since other processes may have queued jobs.
+            self._erasure.withdraw_jobs = Queue(db).erase
+            if background == "workers":
+                dispatcher = Dispatcher(Queue(db), self._tiers, events)
+                self._summaries.dispatch = dispatcher.send_summary
+        self._receipts = None
+        if db is not None:
+            self._receipts = ReceiptStore(db, receipts, serde=serde, require_tenant=require_tenant)
+            record_receipts(self._receipts, self._pipeline, self._erasure)
         self._erasure.others["archived_files"] = lambda scope: self.ageing.erase(
             scope.tenant or None, scope.user_id
         )
@@ -235,6 +263,12 @@ class ContextManager:
         """A LangGraph `BaseStore` over the same memory."""
         self._tiers.require_database()
         return self._tiers.memory.store
+
+    @property
+    def receipts(self) -> ReceiptStore:
+        """What each thread's recent model calls were sent, and why."""
+        self._tiers.require_database()
+        return cast(ReceiptStore, self._receipts)
 
     @functools.cached_property
     def ageing(self) -> "Ageing":
@@ -326,17 +360,37 @@ class ContextManager:
 
     # Lifetime
 
+    def worker(self, **settings: Any) -> "Worker":
+        """Return a worker for the jobs of `background="workers"`. See `WorkerSettings`."""
+        from langgraph_context.workers.settings import WorkerSettings
+        from langgraph_context.workers.tasks import Tasks
+        from langgraph_context.workers.worker import Worker
+
+        self._tiers.require_database()
+        tasks = Tasks(
+            Queue(cast(Database, self._database)),
+            WorkerSettings(**settings),
+            pipeline=self._pipeline,
+            ageing=lambda: self.ageing,
+            require_tenant=self._require_tenant,
+        )
+        return Worker(tasks)
+
     def flush(self) -> None:
-        """Wait for the summaries and the indexing that are under way."""
+        """Wait for the summaries and the indexing that are under way in this process."""
         self._summaries.jobs.wait()
         if memory := self._tiers.opened_memory:
             memory.wait()
+        if self._receipts:
+            self._receipts.backlog.flush()
 
     def close(self) -> None:
         """End the jobs, threads, connections and server that this manager started."""
         self._summaries.jobs.close()
         if memory := self._tiers.opened_memory:
             memory.close()
+        if self._receipts:
+            self._receipts.backlog.close()
         self.guard.close()
         self._pipeline.conversations.clear()
         if self._database:

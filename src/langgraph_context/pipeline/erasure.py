@@ -17,8 +17,12 @@ class Erasure:
         self._pipeline = pipeline
         self._tiers = pipeline.tiers
         self._summaries = pipeline.compactor.summaries
+        #: Each erases what is left of a user's or a tenant's threads that no tier lists.
+        self.leftovers: list[Callable[[Scope], object]] = []
         #: Further places that hold a user's or a tenant's data, by what they hold. They go last.
         self.others: dict[str, Callable[[Scope], int]] = {}
+        #: Deletes a thread's or a tenant's queued jobs. It goes first, so that none stores more.
+        self.withdraw_jobs: Callable[[Scope], None] = lambda _: None
         if self._tiers.has_database:
             self._tiers.sessions.erasers.append(self._erase_thread)
 
@@ -49,11 +53,14 @@ class Erasure:
         whole_tenant = Scope(tenant=scope.tenant)
         if scope.user_id is None:
             self._summaries.jobs.cancel(whole_tenant)
+            self.withdraw_jobs(whole_tenant)
             self._summaries.store.erase(whole_tenant)
         elsewhere = self._other_threads(scope)
         erased = {"sessions": sessions.clear_sessions(tenant_id=tenant_id, user_id=scope.user_id)}
         for thread in elsewhere:
             sessions.clear_session(thread, tenant_id=tenant_id)
+        for erase in self.leftovers:
+            erase(scope)
         erased |= self._tiers.memory.erase(scope.tenant, scope.user_id)
         # A conversation with no thread has no owner on record, so the tenant's caches all go.
         self._summaries.store.forget(whole_tenant)
@@ -66,6 +73,7 @@ class Erasure:
 
     def _erase_thread(self, scope: Scope) -> None:
         self._summaries.jobs.cancel(scope)
+        self.withdraw_jobs(scope)
         self._summaries.store.erase(scope)
         self._pipeline.conversations.forget(scope)
         self._tiers.memory.erase_thread(scope.tenant, scope.thread_id or "")

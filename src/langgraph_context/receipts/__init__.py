@@ -1,0 +1,1 @@
+"""Stored receipts: what each recent model call was sent, and why."""
