@@ -4,17 +4,20 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from langgraph_context.displayable import Displayable
+from langgraph_context.gpu.devices import size_text
 from langgraph_context.gpu.reports import GuardStatus
 from langgraph_context.working.plan import CompactionReport
 from langgraph_context.working.receipt import SECTIONS
 
 WARNING_SHARE = 0.8
 
-_MEBIBYTE = 2**20
+#: The labels of the rows that call for attention.
+ALERTS = ("Degraded", "Notice", "Warning")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Status:
+class Status(Displayable):
     """The last prompt with the messages that have come since, and all that bears on the next."""
 
     thread_id: str | None
@@ -51,13 +54,21 @@ class Status:
         return self.tokens / self.window
 
     @property
+    def usage(self) -> str:
+        return f"{self.tokens:,} of {self.window:,} tokens ({self.share:.0%})"
+
+    @property
     def warning(self) -> str | None:
+        """What to tell the user, above 80% of the window."""
         if self.share <= WARNING_SHARE:
             return None
         warning = f"The context is {self.share:.0%} full."
-        if self.tokens - self.token_usage["memory"] <= self.window * WARNING_SHARE:
+        threshold = (self.window - self.reply_tokens) * self.compression["compact_at"]
+        if self.tokens - self.token_usage["memory"] >= threshold:
+            return f"{warning} It will be compacted at the next turn."
+        if self.token_usage["memory"]:
             return f"{warning} Recalled text gives way as the conversation grows."
-        return f"{warning} It will be compacted soon."
+        return f"{warning} It will be compacted at {threshold:,.0f} tokens."
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self) | {
@@ -71,11 +82,15 @@ class Status:
 
     def rows(self) -> list[tuple[str, str]]:
         """Return the status in words, as labels and values."""
-        usage, settings = self.token_usage, self.compression
+        model, *others = self.details()
+        sections = ", ".join(f"{name} {self.token_usage[name]:,}" for name in SECTIONS)
+        return [model, ("Context", self.usage), ("Sections", sections), *others]
+
+    def details(self) -> list[tuple[str, str]]:
+        """Return the rows that a usage bar does not show."""
+        settings = self.compression
         rows = [
             ("Model", self.model or "unknown"),
-            ("Context", f"{self.tokens:,} of {self.window:,} tokens ({self.share:.0%})"),
-            ("Sections", ", ".join(f"{name} {usage[name]:,}" for name in SECTIONS)),
             (
                 "Messages",
                 f"{self.messages:,} ({self.compacted_messages:,} compacted, {self.pinned} pinned)",
@@ -89,21 +104,23 @@ class Status:
             ("Snapshots", "no database" if self.snapshots is None else str(self.snapshots)),
             *_gpu_rows(self.gpu),
         ]
-        rows += (("Degraded", cause) for cause in self.degraded)
+        causes = dict.fromkeys([*self.degraded, *(self.gpu.degraded if self.gpu else ())])
+        rows += (("Degraded", cause) for cause in causes)
         rows += (("Notice", notice) for notice in self.notices)
         return [*rows, ("Warning", self.warning)] if self.warning else rows
 
 
 def _gpu_rows(gpu: GuardStatus | None) -> list[tuple[str, str]]:
     if gpu is None:
-        return []
+        return [("VRAM", "no local model is being watched")]
     devices = [
-        ("VRAM", f"{device.name}: {_size(device.used)} of {_size(device.total)} in use")
+        (
+            "RAM" if device.kind == "cpu" else "VRAM",
+            f"{size_text(device.used)} of {size_text(device.total)} in use ({device.name})",
+        )
         for device in gpu.devices
     ]
-    size = "size unknown" if gpu.kv_bytes is None else _size(gpu.kv_bytes)
-    return [*devices, ("KV cache", f"{gpu.kv_type}, {size}; pressure {gpu.level}")]
-
-
-def _size(size: int) -> str:
-    return f"{size / _MEBIBYTE:,.0f} MiB"
+    elsewhere = gpu.placement == "remote_server"
+    unread = ("VRAM", "on another host" if elsewhere else "no reading")
+    size = "size unknown" if gpu.kv_bytes is None else size_text(gpu.kv_bytes)
+    return [*(devices or [unread]), ("KV cache", f"{gpu.kv_type}, {size}; pressure {gpu.level}")]

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from itertools import groupby
+from pathlib import Path
 from typing import Any, get_args
 
 from langgraph_context.concurrency import async_twin
+from langgraph_context.displayable import Listing
 from langgraph_context.errors import InputError, NotFoundError
-from langgraph_context.memory import rows
+from langgraph_context.memory import records, rows
 from langgraph_context.memory.entry import MemoryEntry
 from langgraph_context.memory.rows import Row, optional_id, zoned
 from langgraph_context.memory.selection import Selection, memories_of
@@ -30,28 +32,32 @@ class LongTermMemory:
 
         The memory that it `supersedes` stays on record, and is no longer found.
         """
-        everything = Selection("memories", self._tenant(rows.checked(Row(entry)).entry.tenant_id))
-        return self.shelf.keep_one(Row(entry), everything, supersedes=supersedes)
+        row = rows.checked(Row(entry))
+        everything = Selection("memories", self._tenant(entry.tenant_id))
+        return self.shelf.keep_one(row, everything, supersedes=supersedes)
 
     def store_many(
         self, entries: Iterable[MemoryEntry], *, progress: Progress | None = None
     ) -> list[str]:
         """Store memories in batches, and return their ids. If one is unusable, none is stored."""
-        checked = [rows.checked(Row(entry)) for entry in entries]
-        tenants = [self._tenant(row.entry.tenant_id) for row in checked]
-        ids: dict[int, str] = {}
-        size = self.shelf.settings.batch_size
-        by_tenant = sorted(range(len(checked)), key=tenants.__getitem__)
-        for tenant, group in groupby(by_tenant, key=tenants.__getitem__):
-            positions = list(group)
-            for start in range(0, len(positions), size):
-                batch = positions[start : start + size]
-                stored = self.shelf.keep(tenant, [checked[at] for at in batch])
-                ids.update(zip(batch, stored, strict=True))
-                if progress:
-                    progress(len(ids), len(checked))
-            self.shelf.tidy(tenant, many=True)
-        return [ids[at] for at in range(len(checked))]
+        return self._store_rows([rows.checked(Row(entry)) for entry in entries], progress)
+
+    def import_file(
+        self,
+        tenant_id: str | None,
+        path: str | Path,
+        *,
+        user_id: str | None = None,
+        agent_id: str | None = None,
+        progress: Progress | None = None,
+    ) -> int:
+        """Store the memories of an export, or of JSON or JSON Lines, and return how many.
+
+        The user and the agent are for those that name none. No newer memory is overwritten.
+        """
+        self._tenant(tenant_id)
+        found = records.read_file(path, tenant_id=tenant_id, user_id=user_id, agent_id=agent_id)
+        return len(set(self._store_rows(found, progress, restoring=True)))
 
     def get(self, memory_id: str, tenant_id: str | None) -> MemoryEntry | None:
         """Return a memory, current or superseded."""
@@ -104,7 +110,7 @@ class LongTermMemory:
         selection = _narrowed(visible, agent_id, metadata, since, until)
         if not query.strip() or not limit:
             return []
-        return [row.entry for row in self.shelf.find(selection, query, limit, mode)]
+        return Listing(row.entry for row in self.shelf.find(selection, query, limit, mode))
 
     def delete(self, memory_id: str, tenant_id: str | None) -> bool:
         """Delete a memory for good, and say whether the tenant had it."""
@@ -134,7 +140,7 @@ class LongTermMemory:
         if not superseded:
             selection = selection.where("superseded_by IS NULL")
         with self.shelf.database.transaction(selection.tenant) as conn:
-            return [row.entry for row in rows.select(conn, selection, limit, offset)]
+            return Listing(row.entry for row in rows.select(conn, selection, limit, offset))
 
     def reindex(self, *, progress: Progress | None = None) -> int:
         """Move every tenant's vectors to this embedder, and return how many were made.
@@ -145,6 +151,7 @@ class LongTermMemory:
 
     astore = async_twin(store)
     astore_many = async_twin(store_many)
+    aimport_file = async_twin(import_file)
     aget = async_twin(get)
     aupdate = async_twin(update)
     asearch = async_twin(search)
@@ -154,6 +161,24 @@ class LongTermMemory:
 
     def _tenant(self, tenant_id: object) -> str:
         return tenant_key(tenant_id, required=self._require_tenant)
+
+    def _store_rows(
+        self, checked: list[Row], progress: Progress | None, *, restoring: bool = False
+    ) -> list[str]:
+        tenants = [self._tenant(row.entry.tenant_id) for row in checked]
+        ids: dict[int, str] = {}
+        size = self.shelf.settings.batch_size
+        by_tenant = sorted(range(len(checked)), key=tenants.__getitem__)
+        for tenant, group in groupby(by_tenant, key=tenants.__getitem__):
+            positions = list(group)
+            for start in range(0, len(positions), size):
+                batch = positions[start : start + size]
+                stored = self.shelf.keep(tenant, [checked[at] for at in batch], restoring=restoring)
+                ids.update(zip(batch, stored, strict=True))
+                if progress:
+                    progress(len(ids), len(checked))
+            self.shelf.tidy(tenant, many=True)
+        return [ids[at] for at in range(len(checked))]
 
     def _one(self, memory_id: str, tenant_id: str | None) -> Selection:
         everything = Selection("memories", self._tenant(tenant_id))

@@ -105,7 +105,7 @@ class Compactor:
             if not (wait and self._take_summary(call)):
                 return
         call.plan = call.plan.noting("The summariser's text has replaced the stand-in.")
-        self._finish(call, 0.0)
+        self._finish(call, 0.0, revised=True)
 
     def _prepare(self, call: Call) -> None:
         plan, limits = call.plan, call.planner.limits
@@ -150,7 +150,8 @@ class Compactor:
             state = f"The summariser failed: {cause}" if cause else "The summary is not ready yet."
             call.plan = call.plan.degrading(f"{state} An extractive summary stands in.")
 
-    def _finish(self, call: Call, seconds: float) -> None:
+    def _finish(self, call: Call, seconds: float, *, revised: bool = False) -> None:
+        """`revised`: the compaction was announced before, with a stand-in for its summary."""
         past = call.plan.past
         if (report := past.report) is None:
             return
@@ -165,7 +166,7 @@ class Compactor:
         except StorageError as error:
             call.plan = call.plan.degrading(f"The compaction was not logged. {error}")
         sizes = f"{report.tokens_before:,} to {report.tokens_after:,} tokens"
-        self._emit(call, "compaction_finished", f"Compacted from {sizes}.", report)
+        self._emit(call, "compaction_finished", f"Compacted from {sizes}.", report, revised=revised)
 
     def _awaits(self, call: Call, plan: Plan) -> bool:
         return plan.past.awaits is not None and self._can_summarise(call, plan.past.awaits[0])
@@ -205,8 +206,10 @@ class Compactor:
             message = f"The prompt would take {share:.0%} of its budget."
             self._events.emit(Event(kind=kind, message=message, scope=call.scope, data=data))
 
-    def _emit(self, call: Call, kind: EventKind, message: str, report: CompactionReport) -> None:
-        data = asdict(report) | {"ratio": round(report.ratio, 3)}
+    def _emit(
+        self, call: Call, kind: EventKind, message: str, report: CompactionReport, **more: object
+    ) -> None:
+        data = asdict(report) | {"ratio": round(report.ratio, 3), **more}
         self._events.emit(Event(kind=kind, message=message, scope=call.scope, data=data))
 
 

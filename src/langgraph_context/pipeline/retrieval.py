@@ -1,5 +1,6 @@
 """The retrieve step: what is recalled for a new user turn, and what becomes of the last turn's."""
 
+import time
 from typing import TYPE_CHECKING
 
 from langgraph_context.pipeline.call import Call
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 _HEADROOM = 0.15
 # Of the budget: the most that earlier turns' recalled text may go on taking.
 _KEPT_SHARE = 0.1
+# Of the budget: the most that is recalled under memory pressure, lest it refill what was freed.
+_PRESSED_SHARE = 0.1
 # A token's price where the provider has it cached, and where it must be written to the cache.
 _READ_PRICE = 0.1
 _WRITE_PRICE = 1.25
@@ -37,8 +40,11 @@ def retrieve(call: Call, tiers: Tiers) -> None:
 
     frame = call.frame
     room = frame.limit - view.total - (int(frame.room * _HEADROOM) if call.agent.tools else 0)
+    if turn.pressure != "normal":
+        room = min(room, int(frame.limit * _PRESSED_SHARE))
     # A task is the caller's, and no part of the thread that is indexed.
     indexed = log.without_last() if call.ends_on_task else log
+    started = time.perf_counter()
     recall = tiers.memory.recaller.recall(
         call.scope,
         indexed,
@@ -47,6 +53,8 @@ def retrieve(call: Call, tiers: Tiers) -> None:
         room=max(0, room),
         key=index_key(call),
     )
+    for timer in tiers.recall_timers:
+        timer(call.scope, time.perf_counter() - started)
     recalls = {**call.plan.turn.recalls, request: recall.items}
     call.plan = call.plan.with_recalls(recalls, log).degrading(*recall.degraded)
 

@@ -24,6 +24,8 @@ class Tiers:
         recalls: bool,
     ) -> None:
         self.recalls = recalls
+        #: Each is told how many seconds a recall took.
+        self.recall_timers: list[Callable[[Scope, float], None]] = []
         self._sessions = sessions
         self._open_memory = open_memory
         self._memory: MemoryTier | None = None

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from langchain_core.messages import BaseMessage
 
+from langgraph_context.displayable import Displayable
 from langgraph_context.sessions.settings import Reason
 
 #: The channel in which a graph keeps its plans.
@@ -47,7 +48,7 @@ class Session:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Snapshot:
+class Snapshot(Displayable):
     """A point to which a session can return."""
 
     id: str

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, get_args
 from langchain_core.messages.utils import count_tokens_approximately
 
 from langgraph_context.concurrency import async_twin
+from langgraph_context.displayable import Listing
 from langgraph_context.errors import ConfigurationError, CorruptionError, InputError, NotFoundError
 from langgraph_context.logs import Logger
 from langgraph_context.postgres.queries import Queries
@@ -135,7 +136,7 @@ class SnapshotStore:
     def list(self, scope: Scope) -> builtins.list[Snapshot]:
         """Return a session's snapshots, newest first. A corrupt one may lack label and summary."""
         thread = self._thread(scope)
-        return [_snapshot(thread, row) for row in _rows(thread)]
+        return Listing(_snapshot(thread, row) for row in _rows(thread))
 
     def count(self, scope: Scope) -> int:
         return int(self._thread(scope).execute(SQL.count).fetchall()[0][0])

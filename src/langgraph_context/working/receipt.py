@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from langchain_core.messages import BaseMessage
 
+from langgraph_context.displayable import Displayable
 from langgraph_context.working.frame import Frame
 from langgraph_context.working.log import Log
 from langgraph_context.working.plan import CompactionReport, Plan
@@ -30,7 +31,7 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Receipt:
+class Receipt(Displayable):
     """What a prompt holds, what it leaves out, and why."""
 
     model: str | None
@@ -88,7 +89,7 @@ class Receipt:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class WorkingContext:
+class WorkingContext(Displayable):
     """One prompt, ready for a model. The messages are the caller's to keep or change."""
 
     messages: list[BaseMessage]

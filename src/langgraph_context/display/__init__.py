@@ -1,0 +1,1 @@
+"""What people look at: terminal views, notebook HTML and the plot."""

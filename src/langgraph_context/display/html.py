@@ -1,0 +1,207 @@
+"""The library's values as HTML, for notebooks."""
+
+import json
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+
+from langgraph_context.display import markup
+from langgraph_context.display.markup import Html, card, folded, muted, swatch, table, tag, verbatim
+from langgraph_context.display.sections import COLOURS, FATE_COLOURS, WARNING_COLOUR, parts_of
+from langgraph_context.display.text import clipped, counted, excerpt, positions
+from langgraph_context.graph.status import ALERTS, Status
+from langgraph_context.memory.entry import MemoryEntry
+from langgraph_context.sessions.session import Snapshot
+from langgraph_context.working.messages import block_text, blocks_of, is_pinned
+from langgraph_context.working.receipt import Receipt, WorkingContext
+
+# In characters. A notebook saves what it shows, so no display may grow with the conversation.
+_LINE = 160
+_TEXT = 4000
+
+_ROLES = {"human": "user", "ai": "assistant"}
+
+
+def html_of(value: object) -> str | None:
+    """Return None for a value that has no display, which a notebook then shows as text."""
+    items: list[Any] = value if isinstance(value, list) else [value]
+    if isinstance(value, Status):
+        made = _status(value)
+    elif isinstance(value, Receipt):
+        made = card("Receipt", _size(value), *_receipt(value))
+    elif isinstance(value, WorkingContext):
+        made = _working_context(value)
+    elif not items:
+        made = card("Nothing found", "")
+    elif all(isinstance(item, Snapshot) for item in items):
+        made = _snapshots(items)
+    elif all(isinstance(item, MemoryEntry) for item in items):
+        made = _memories(items)
+    else:
+        return None
+    return str.__str__(made)
+
+
+def _status(status: Status) -> Html:
+    rows = status.details()
+    return card(
+        f"Thread {status.thread_id}" if status.thread_id else "Status",
+        status.usage,
+        _bar(status),
+        table(("", ""), [(muted(k), v) for k, v in rows if k not in ALERTS], wide=[1]),
+        folded("Summary", _text(status.summary)) if status.summary else None,
+        *(markup.callout(WARNING_COLOUR, f"{k}:", v) for k, v in rows if k in ALERTS),
+    )
+
+
+def _working_context(work: WorkingContext) -> Html:
+    receipt = work.receipt
+    return card(
+        "Working context",
+        f"{counted(len(work.messages), 'message')}, {_size(receipt)}",
+        _bar(receipt),
+        table(("Role", "Message"), map(_message, work.messages), wide=[1]),
+        folded("Receipt", *_explanation(receipt)),
+        *_degraded(receipt),
+    )
+
+
+def _message(message: BaseMessage) -> tuple[object, Html]:
+    role = _ROLES.get(message.type, message.type)
+    lines = [
+        f"[{block.get('type')}]" if isinstance(block, dict) and text is None else text or ""
+        for block in blocks_of(message)
+        for text in [block_text(block)]
+    ]
+    lines += (f"{c['name']}({_json(c['args'])})" for c in getattr(message, "tool_calls", ()))
+    return muted(f"{role}, pinned" if is_pinned(message) else role), _brief("\n".join(lines))
+
+
+def _receipt(receipt: Receipt) -> Iterator[Html]:
+    yield _bar(receipt)
+    yield from _explanation(receipt)
+    yield from _degraded(receipt)
+
+
+def _explanation(receipt: Receipt) -> Iterator[Html]:
+    spans = (
+        (positions(start, stop), swatch(FATE_COLOURS[fate], fate), tokens or "", reason)
+        for start, stop, fate, reason, tokens in receipt.spans
+    )
+    yield table(("Messages", "Fate", "Tokens", "Why"), spans, wide=[3], right=[2])
+    if receipt.summary:
+        yield folded("Summary", _text(receipt.summary))
+    if receipt.quotes:
+        quotes = ([_brief(quote)] for quote in receipt.quotes)
+        yield folded(f"Quoted word for word ({len(receipt.quotes)})", table([""], quotes, wide=[0]))
+    if receipt.recalled:
+        rows = (
+            (item.kind if item.position is None else f"message {item.position}", _brief(item.text))
+            for item in receipt.recalled
+        )
+        yield folded(f"Recalled ({len(receipt.recalled)})", table(("From", "Text"), rows, wide=[1]))
+    notes = [*receipt.notes, f"Counted by {receipt.counted_by}."]
+    if receipt.compaction:
+        notes.insert(0, f"Last compaction: {receipt.compaction}.")
+    yield tag("div", *(tag("div", muted(note)) for note in notes), style="margin-top:8px")
+
+
+def _degraded(receipt: Receipt) -> Iterator[Html]:
+    return (markup.callout(WARNING_COLOUR, "Degraded:", cause) for cause in receipt.degraded)
+
+
+def _size(receipt: Receipt) -> str:
+    size = f"{receipt.token_usage['total']:,} of {receipt.window:,} tokens"
+    return f"{size}, for {receipt.model}" if receipt.model else size
+
+
+def _bar(report: Receipt | Status) -> Html:
+    parts = [part for part in parts_of(report) if part.tokens > 0]
+    free = max(0, report.window - report.reply_tokens - report.token_usage["total"])
+    stripes = f"repeating-linear-gradient(135deg,{COLOURS['system']} 0 1px,transparent 1px 4px)"
+    stretches = [
+        *((part.name, part.tokens, part.colour) for part in parts),
+        ("free", free, "rgba(128,128,128,.22)"),
+        ("reply", report.reply_tokens, stripes),
+    ]
+    bar = (
+        tag("div", title=f"{name}: {size:,}", style=f"flex:{size};min-width:2px;background:{fill}")
+        for name, size, fill in stretches
+        if size
+    )
+    legend = (swatch(fill, name, " ", muted(f"{size:,}")) for name, size, fill in stretches)
+    return tag(
+        "div",
+        tag(
+            "div", *bar, style="display:flex;gap:1px;height:18px;border-radius:4px;overflow:hidden"
+        ),
+        tag("div", *legend, style="display:flex;flex-wrap:wrap;gap:2px 16px;margin-top:6px"),
+    )
+
+
+def _snapshots(snapshots: Sequence[Snapshot]) -> Html:
+    rows = (
+        (
+            tag("span", snapshot.id, style="font-family:monospace"),
+            _time(snapshot.created_at),
+            snapshot.reason,
+            snapshot.messages,
+            snapshot.token_count,
+            _brief(snapshot.label) if snapshot.label else muted(excerpt(snapshot.summary, 60)),
+        )
+        for snapshot in snapshots
+    )
+    columns = ("Id", "Taken (UTC)", "Reason", "Messages", "Tokens", "Label or summary")
+    listing = table(columns, rows, wide=[5], right=[3, 4])
+    return card(counted(len(snapshots), "snapshot"), "", listing)
+
+
+def _memories(entries: Sequence[MemoryEntry]) -> Html:
+    rows = [
+        (
+            "" if entry.score is None else f"{entry.score:.2f}",
+            _memory(entry),
+            excerpt(entry.user_id, 24) if entry.user_id else muted("everyone"),
+            _time(entry.created_at),
+        )
+        for entry in entries
+    ]
+    first = 0 if any(row[0] for row in rows) else 1
+    columns = ("Score", "Memory", "Visible to", "Stored (UTC)")[first:]
+    listing = table(columns, (row[first:] for row in rows), wide=[1 - first])
+    return card(counted(len(entries), "memory", "memories"), "", listing)
+
+
+def _memory(entry: MemoryEntry) -> Html:
+    facts = {"agent": entry.agent_id, "superseded by": entry.superseded_by}
+    details = [entry.memory_id, *(f"{name} {value}" for name, value in facts.items() if value)]
+    details += (f"{name}: {_json(value)}" for name, value in entry.metadata.items())
+    line = tag("div", muted(excerpt(" · ".join(details), _LINE)), style="font-size:11px")
+    return tag("div", _brief(entry.content), line)
+
+
+def _brief(text: str | None) -> Html:
+    """Show a short text as it is, and a long one as a line that opens."""
+    text = text or ""
+    if len(text) <= _LINE and text.count("\n") < 3:
+        return verbatim(text)
+    line = tag("summary", excerpt(text, _LINE), style="cursor:pointer;display:list-item")
+    style = f"margin:4px 0;padding:6px 10px;background:{markup.TINT}"
+    return tag("details", line, tag("div", _text(text), style=style))
+
+
+def _text(text: str) -> Html:
+    return verbatim(clipped(text, _TEXT))
+
+
+def _json(value: object) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False, default=str)
+    except (TypeError, ValueError):  # Keys that JSON lacks, or a value that holds itself.
+        return repr(value)
+
+
+def _time(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M}"
