@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -36,6 +37,8 @@ _STAGE_WINDOWS = 4
 _MOST_PREFIX = 5
 _UNBOUNDED = 10**9
 
+Storing = Callable[[], AbstractContextManager[None]]
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Order:
@@ -62,6 +65,8 @@ class _Setting:
     tools: tuple[dict[str, Any], ...] = ()
     config: RunnableConfig | None = None
     loop: asyncio.AbstractEventLoop | None = None
+    #: Is entered to store each result, and raises if that is no longer wanted.
+    storing: Storing = nullcontext
 
 
 class Summaries:
@@ -78,7 +83,7 @@ class Summaries:
     ) -> None:
         self.store, self.jobs = store, jobs
         #: Sends an order elsewhere, and returns False if this process should do it after all.
-        self.dispatch: Callable[[Order], bool] | None = None
+        self.dispatch: Callable[[Order, Log], bool] | None = None
         self._settings = settings
         self._counting = counting
         self._guard = guard
@@ -96,12 +101,17 @@ class Summaries:
             return self._main
         return agent if agent and (agent.chat_model is not None or agent.name) else None
 
+    @property
+    def standing_writer(self) -> ModelProfile | None:
+        """The model that summarises outside a run, as on a worker."""
+        return self.writer_for(self._model)
+
     def request(self, call: Call, order: Order, *, wait: bool = False) -> None:
         """Have a summary written, unless one is under way. `wait` is bounded by the timeout."""
         conversation = conversation_of(call.scope, call.log)
-        is_stored = call.saved_as is not None
-        if not wait and is_stored and self.dispatch and self.dispatch(order):
-            return
+        # A worker has the manager's models, and not an agent's own client with its keys.
+        is_portable = _is_same(self.writer_for(call.agent.model), self.standing_writer)
+        dispatch = self.dispatch if is_portable and call.saved_as and not wait else None
         if wait:
             self.jobs.wait(call.scope, conversation)
         log, plan, frame, agent = call.log, call.plan, call.frame, call.agent
@@ -119,18 +129,21 @@ class Summaries:
             setting = replace(setting, cached_prompt=None)
 
         def work(deadline: Deadline, failures: int) -> None:
+            if dispatch and dispatch(order, log):
+                return
             self._write(replace(order, fast=order.fast or failures > 0), log, setting, deadline)
 
         self.jobs.start(call.scope, conversation, order.digest, work)
         if wait:
             self.jobs.wait(call.scope, conversation)
 
-    def write(self, order: Order, messages: object) -> bool:
+    def write(self, order: Order, messages: object, storing: Storing = nullcontext) -> bool:
         """Write a summary now, as a worker does. False: the thread has changed since the order."""
         log = Log.of(messages, counter_for(self._model, self._counting))
         if not log.begins_with(order.cut, order.digest):
             return False
-        self._write(order, log, _Setting(agent=self._model), Deadline(self._settings.timeout))
+        setting = _Setting(agent=self._model, storing=storing)
+        self._write(order, log, setting, Deadline(self._settings.timeout))
         return True
 
     def _write(self, order: Order, log: Log, setting: _Setting, deadline: Deadline) -> None:
@@ -141,7 +154,7 @@ class Summaries:
         base = stored if stored and stored.cut > setting.base.cut else setting.base
         if base.cut == order.cut and log.counter.text(base.text) <= order.ceiling:
             return
-        is_own = writer.chat_model is setting.agent.chat_model and writer.name == setting.agent.name
+        is_own = _is_same(writer, setting.agent)
         cached = setting.cached_prompt if is_own and base is setting.base else None
         summarizer = self._summarizer(writer, order, log, setting, deadline, is_own=is_own)
         try:
@@ -162,7 +175,8 @@ class Summaries:
                     retention=round(written.retention, 3),
                     seconds=round(time.monotonic() - started, 3),
                 )
-                self.store.add(scope, log, base)
+                with setting.storing():
+                    self.store.add(scope, log, base)
                 self.jobs.forgive(scope, order.digest)
                 cached = None
         finally:
@@ -213,6 +227,10 @@ def _writer(model: object) -> ModelProfile:
     """Keep a summariser as it was given, with its own bindings, retries and fallbacks."""
     profile = profile_of(model)
     return profile if isinstance(model, str) else replace(profile, chat_model=model)
+
+
+def _is_same(one: ModelProfile | None, other: ModelProfile | None) -> bool:
+    return bool(one and other and one.chat_model is other.chat_model and one.name == other.name)
 
 
 def _identity(scope: Scope, writer: ModelProfile) -> tuple[str, str, int]:

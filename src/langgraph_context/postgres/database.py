@@ -54,6 +54,10 @@ class Database:
         """The embedded server's folder, or None for a URL."""
         return self._location if isinstance(self._location, Path) else None
 
+    @property
+    def pool_size(self) -> int:
+        return self._pool_size
+
     def url(self) -> str:
         """Return the connection string, password included. Starts the server, migrates nothing."""
         if isinstance(self._location, str):
