@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ from langgraph_context.errors import ConfigurationError, ContextError
 from langgraph_context.models.profile import ModelProfile, profile_of
 
 _COUNT_SECONDS = 10
+_OLLAMA_PORT = 11434
 
 
 def import_litellm() -> Any:
@@ -41,9 +43,24 @@ def chat_model(model: str | BaseChatModel, **options: Any) -> BaseChatModel:
     if profile.provider == "ollama":
         # LiteLLM's plain `ollama/` flattens the chat into one prompt and has no native tools.
         name = f"ollama_chat/{profile.name}"
+        if host := _ollama_host():
+            options.setdefault("api_base", host)
     elif name.endswith(f":{profile.name}"):
         name = profile.litellm_name
     return ChatLiteLLM(model=name, **options)
+
+
+def _ollama_host() -> str | None:
+    """Read Ollama's own variable, which LiteLLM does not. Any part of it may be left out."""
+    host = os.environ.get("OLLAMA_HOST", "").strip().strip("\"'").rstrip("/")
+    if not host or os.environ.get("OLLAMA_API_BASE"):
+        return None
+    if "://" in host:
+        return host
+    address, slash, path = host.partition("/")
+    address = f"localhost{address}" if address.startswith(":") else address
+    port = "" if re.search(r":\d+$", address) else f":{_OLLAMA_PORT}"
+    return f"http://{address}{port}{slash}{path}"
 
 
 def provider_count(

@@ -26,6 +26,10 @@ def with_breakpoints(messages: list[BaseMessage], *, taken: int = 0) -> list[Bas
     messages = [m if m.type == "system" else _unmarked(m) for m in messages]
     own = [b[_MARKER] for b in blocks_of(messages[0]) if isinstance(b, dict) and _MARKER in b]
     replies = [index for index, message in enumerate(messages) if message.type == "ai"]
+    if any(messages[at].response_metadata.get("model_provider") == "litellm" for at in replies):
+        # ChatLiteLLM drops the thinking after a message that was once a block, to carry a marker,
+        # and is now a string again.
+        messages = [m if m.type in ("system", "ai") else _as_blocks(m) for m in messages]
 
     wanted = [len(messages) - 1]
     # A marker of ours ahead of the caller's could have a shorter life, which is refused.
@@ -36,6 +40,10 @@ def with_breakpoints(messages: list[BaseMessage], *, taken: int = 0) -> list[Bas
     for index in wanted[: max(0, _MAX_BREAKPOINTS - taken - len(own))]:
         messages[index] = _marked(messages[index], own[-1] if own else {"type": "ephemeral"})
     return messages
+
+
+def _as_blocks(message: BaseMessage) -> BaseMessage:
+    return with_content(message, blocks_of(message))
 
 
 def _unmarked(message: BaseMessage) -> BaseMessage:
