@@ -1,0 +1,114 @@
+"""`status`: what a thread's context holds, and what became of each of its messages."""
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from langgraph_context.cli import options, output
+from langgraph_context.errors import NotFoundError
+
+if TYPE_CHECKING:
+    from langgraph_context.graph.session import ContextSession
+    from langgraph_context.manager import ContextManager
+
+_FOUND = 20
+_EXCERPT = 80
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("thread", nargs="?", metavar="THREAD", help="its id (default: the latest thread)")
+    add("--receipt", action="store_true", help="also say what became of each message, and why")
+    add("--why", metavar="TEXT", help="say what became of the messages that hold this text")
+    add("--base-url", metavar="URL", help="the server of the thread's model, to read its memory")
+
+
+def run(args: argparse.Namespace) -> None:
+    from dataclasses import replace
+
+    from langgraph_context.display import terminal
+    from langgraph_context.models.profile import profile_of
+
+    with options.open_manager(args) as ctx:
+        session = ctx.session(None, _thread_id(ctx, args), tenant_id=args.tenant)
+        status = session.status()
+        if args.base_url:
+            model = replace(profile_of(status.model), base_url=args.base_url)
+            status = replace(status, gpu=ctx.guard.status(model))
+        receipt = session.receipt() if args.receipt else None
+        found = None if args.why is None else _why(session, args.why)
+    if args.json:
+        more = {"receipt": receipt and receipt.as_dict(), "why": found}
+        output.print_json(status.as_dict() | {k: v for k, v in more.items() if v is not None})
+        return
+    console = output.console()
+    if found is not None:
+        _show_why(found)
+    elif console.is_terminal:
+        console.print(terminal.status_view(status, console.width))
+    else:
+        output.say(f"Thread: {status.thread_id}\n{status}")
+    if receipt:
+        output.say()
+        if console.is_terminal:
+            console.print(terminal.receipt_view(receipt, console.width))
+        else:
+            output.say(str(receipt))
+
+
+def _thread_id(ctx: "ContextManager", args: argparse.Namespace) -> str:
+    if args.thread is not None and ctx.sessions.get_session(args.thread, tenant_id=args.tenant):
+        return str(args.thread)
+    latest = [s.thread_id for s in ctx.sessions.list_sessions(tenant_id=args.tenant, limit=5)]
+    if not latest:
+        raise NotFoundError(
+            "There are no threads here. Check --database and --tenant, or start one with `chat`."
+        )
+    if args.thread is not None:
+        raise NotFoundError(
+            f"There is no thread {args.thread!r}. Check it and --tenant. "
+            f"The latest are: {', '.join(latest)}."
+        )
+    return latest[0]
+
+
+def _why(session: "ContextSession", text: str) -> list[dict[str, Any]]:
+    from langgraph_context.working.messages import text_of
+
+    receipt, wanted = session.receipt(), text.casefold()
+    carried = {"summary": [receipt.summary], "quotes": receipt.quotes}
+    carried["recalled text"] = [item.text or "" for item in receipt.recalled]
+    places = [name for name, texts in carried.items() if any(wanted in t.casefold() for t in texts)]
+    found = []
+    for position, message in enumerate(session.messages()[: _length(receipt)]):
+        lines = text_of(message).splitlines()
+        if (line := next((line for line in lines if wanted in line.casefold()), None)) is not None:
+            span, start = receipt.why(position), max(0, line.casefold().index(wanted) - 20)
+            found.append(
+                {
+                    "position": position,
+                    "text": "…" * (start > 0) + line[start : start + _EXCERPT],
+                    "fate": span.fate,
+                    "reason": span.reason,
+                    "also_in": places,
+                }
+            )
+    return found
+
+
+def _length(receipt: Any) -> int:
+    """The thread may have grown since its receipt was written."""
+    return int(receipt.spans[-1].stop) if receipt.spans else 0
+
+
+def _show_why(found: list[dict[str, Any]]) -> None:
+    if not found:
+        output.say("No message of this thread holds that text.")
+        return
+    rows = [(row["position"], row["fate"], row["reason"], row["text"]) for row in found[-_FOUND:]]
+    output.console().print(output.table(("Message", "Fate", "Why", "Text"), rows))
+    if len(found) > len(rows):
+        output.say(f"and {len(found) - len(rows):,} earlier; --json gives them all.")
+    if places := found[0]["also_in"]:
+        output.say(f"\nThe prompt has that text in its {' and its '.join(places)}.")
+    elif all(row["fate"] not in ("kept", "shortened") for row in found):
+        output.say("\nThe prompt no longer has that text. It is in the log, where recall finds it.")
