@@ -108,7 +108,7 @@ def test_a_models_folder_is_read_however_its_config_was_saved(tmp_path, encoding
         ("model.gguf", b"", "not a whole GGUF file"),
         ("model.gguf", b"version https://git-lfs.github.com/spec/v1", "not a whole GGUF file"),
         ("config.json", b"[1, 2]", "damaged"),
-        ("config.json", b"{}", "no num_hidden_layers"),
+        ("config.json", b"{}", "no whole number as num_hidden_layers"),
         ("config.json", b"[" * 100_000, "cannot be read as a model"),
     ],
     ids=range(5),

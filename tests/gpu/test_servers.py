@@ -70,7 +70,7 @@ def test_a_full_card_is_normal_under_a_server(make_guard, card, heard, kind):
         verdict = guard.assess(served(server), window=4096)
         guard.reserve(served(server), None, 4096).release()
         assert (verdict.level, verdict.window, heard) == ("normal", 4096, [])
-        assert guard.can_allocate(4096)
+        assert (guard.can_allocate(4096), guard.can_allocate(9000)) == (True, False)
         assert guard.status().devices[0].name == "Card"
 
 

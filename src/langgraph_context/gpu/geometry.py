@@ -174,6 +174,6 @@ def _required(fields: Mapping[str, Any], *names: str) -> int:
         if isinstance(value := fields.get(name), int) and value > 0:
             return value
     raise InputError(
-        f"The model's description has no {names[0]}, so its KV size is unknown. "
+        f"The model's description has no whole number as {names[0]}, so its KV size is unknown. "
         "Give GuardSettings(geometry=Geometry.uniform(...))."
     )

@@ -122,12 +122,14 @@ class Guard:
         return pool.count({"messages": converted} | ({"tools": list(tools)} if tools else {}))
 
     def can_allocate(self, tokens: int, model: object = None) -> bool:
-        """Return whether a request of this size keeps memory within the soft limit."""
-        return self._has_room(tokens, model, self.settings.soft_limit)
+        """Return whether such a request keeps within the soft limit and any fixed window."""
+        pool = self._pool(model)
+        has_room = self._has_room(pool, tokens, self.settings.soft_limit)
+        return has_room and tokens <= ((pool.fixed_window if pool else None) or tokens)
 
     def can_generate(self, tokens: int, model: object = None) -> bool:
         """Return whether a request of this size would start now. Route to a fallback if not."""
-        return self._has_room(tokens, model, 1.0)
+        return self._has_room(self._pool(model), tokens, 1.0)
 
     def reserve(self, model: object, scope: Scope | None, tokens: int) -> Reservation:
         """Take a share of memory for a prompt and its reply, or do what `when_full` says."""
@@ -193,12 +195,11 @@ class Guard:
         pool = self._pools.of(profile_of(model))
         return Gate(pool, tokens, scope or Scope(), self.settings, self._events) if pool else None
 
-    def _has_room(self, tokens: int, model: object, limit: float) -> bool:
+    @staticmethod
+    def _has_room(pool: Pool | None, tokens: int, limit: float) -> bool:
         check_size("tokens", tokens, least=0)
-        if (pool := self._pool(model)) is None:
+        if pool is None or (room := pool.room()) is None:
             return True
-        if (room := pool.room()) is None:
-            return tokens <= (pool.fixed_window or tokens)
         return room.holds_softly(pool.ledger.size + pool.cost(tokens), limit)
 
     def _last_told(self, pool: Pool, scope: Scope, now: _Told | None = None) -> _Told:

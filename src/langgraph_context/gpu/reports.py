@@ -37,6 +37,7 @@ class GuardStatus:
     level: Level = "normal"
     #: The share in use of the memory that the levels follow, where there is such a memory.
     pressure: float | None = None
+    #: What a server gives one request, or what the guard last allowed a model in this process.
     window: int | None = None
     kv_type: KVType = "f16"
     #: How many requests the server holds a cache for.

@@ -39,7 +39,8 @@ class Watch(Generic[T]):
         """Return the last reading. Only the first caller after a rest waits, and not for long."""
         with self._changed:
             self._used_at = time.monotonic()
-            if self._thread is None:
+            # A forked process inherits the thread's object, but not the thread.
+            if self._thread is None or not self._thread.is_alive():
                 self._wanted = self._begun + 1
                 self._thread = threading.Thread(
                     target=self._poll, name="langgraph-context-guard", daemon=True

@@ -37,6 +37,10 @@ class OllamaPool(ServedPool):
         return self._settings.kv_type or next((kv for kv in types if kv == named), "f16")
 
     @property
+    def fixed_window(self) -> int | None:
+        return self._num_ctx or self._known.window
+
+    @property
     def failures(self) -> tuple[str, ...]:
         unread = self._monitor.failure if self._endpoint.is_on_this_machine else None
         return (*super().failures, *([unread] if unread else []))

@@ -59,7 +59,7 @@ class ServedPool(Pool):
 
     @property
     def fixed_window(self) -> int | None:
-        return self.window or self._known.window
+        return self._known.window
 
     @property
     def geometry(self) -> Geometry | None:
@@ -111,7 +111,7 @@ class ServedPool(Pool):
         is_here = self._endpoint.is_on_this_machine
         return self._status(
             self.geometry,
-            self.fixed_window,
+            self.fixed_window or self.window,
             placement="local_server" if is_here else "remote_server",
             server=self._server.kind if self._server else None,
             slots=self._slots,

@@ -18,7 +18,7 @@ def read_ram(limit: int | None = None, root: Path = Path("/")) -> Device:
     system = psutil.virtual_memory()
     bounds = [(system.total, system.total - system.available), *_cgroup_bounds(root)]
     if limit is not None:
-        bounds.append((limit, _resident_bytes()))
+        bounds.append((limit, resident_bytes()))
     return Device(
         kind="cpu",
         name="System RAM",
@@ -54,7 +54,8 @@ def _bound(group: Path, limit_file: str, usage_file: str, cache_key: str) -> tup
     return limit, max(0, usage - int(statistics.get(cache_key, 0)))
 
 
-def _resident_bytes() -> int:
+def resident_bytes() -> int:
+    """Return the RAM that this process and its children hold."""
     process = psutil.Process()
     resident = 0
     for member in (process, *process.children(recursive=True)):

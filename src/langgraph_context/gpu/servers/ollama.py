@@ -54,7 +54,8 @@ class Ollama(Server):
         # Arrays come only in the verbose answer, along with megabytes of vocabulary.
         if any(".attention." in key and value in (None, []) for key, value in info.items()):
             request = {"model": self._model, "verbose": True}
-            info = (self._connection.post("/api/show", request) or shown)["model_info"]
+            verbose = self._connection.post("/api/show", request, self._settings.load_seconds)
+            info = (verbose or shown)["model_info"]
         declared = re.search(r"^num_ctx\s+(\d+)", shown.get("parameters") or "", re.MULTILINE)
         self.declared_window = positive(int(declared[1])) if declared else None
         self.trained_window = positive(
