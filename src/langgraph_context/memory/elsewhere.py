@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 from langchain_core.messages import BaseMessage
 
-from langgraph_context.memory.query import Asked
-from langgraph_context.memory.ranking import REACH, Match, Pool
+from langgraph_context.memory.ranking import REACH, Pool
+from langgraph_context.memory.relevance import TURN_FLOOR, Asked, fact_floor
 from langgraph_context.memory.search import Hit
 from langgraph_context.memory.selection import Selection, recallable
 from langgraph_context.memory.shelf import Shelf
@@ -29,8 +29,8 @@ _MEMORIES = 20
 _PASSAGES = 60
 _THREADS = 16
 _WITH_NEIGHBOURS = 30
-# A fact is short and dense, so a weaker match than a turn needs is still worth its tokens.
-_MEMORY_FLOOR = 0.65
+# A fact far weaker than the best is left out.
+_SHARE_OF_BEST = 0.3
 
 
 class Fact(NamedTuple):
@@ -136,10 +136,11 @@ class Elsewhere:
             hits = self._shelf.hits(
                 selection, ", ".join(Fact._fields), asked.embedded, asked.query.terms, _MEMORIES
             )
-            for hit, strength in _relevant(hits, asked, _MEMORY_FLOOR):
+            for hit, strength in _relevant(hits, asked, fact_floor(len(hits))):
                 fact = Fact(*hit.row)
                 scores[fact] = max(strength, scores.get(fact, strength))
-        return sorted(scores.items(), key=lambda pair: -pair[1])[:_MEMORIES]
+        best = sorted(scores.items(), key=lambda pair: -pair[1])[:_MEMORIES]
+        return [pair for pair in best if pair[1] >= min(best[0][1], _SHARE_OF_BEST * best[0][1])]
 
     def _said(
         self, selection: Selection, questions: Sequence[Asked], words: dict[str, dict[int, float]]
@@ -184,23 +185,20 @@ def _fingerprints(messages: Iterable[BaseMessage]) -> set[str]:
     return {fingerprint_of(each) for message in messages for each in expand(message, 0)}
 
 
-def _parts(selection: Selection, asked: Asked) -> list[tuple[Selection, float]]:
+def _parts(selection: Selection, asked: Asked) -> list[tuple[Selection, float | None]]:
     """Search everything, and then the days that the query names, all of which are relevant."""
-    parts = [(selection, 1.0)]
+    parts: list[tuple[Selection, float | None]] = [(selection, TURN_FLOOR)]
     for first, last in asked.query.periods[:2]:
-        start = datetime(first.year, first.month, first.day, tzinfo=UTC)
-        length = last - first + timedelta(days=1)
-        parts.append((selection.where("said_at - {} BETWEEN '0' AND {}", start, length), 0.0))
+        within = "(said_at AT TIME ZONE 'UTC')::date BETWEEN {} AND {}"
+        parts.append((selection.where(within, first, last), None))
     return parts
 
 
-def _relevant(hits: Sequence[Hit], asked: Asked, strictness: float) -> list[tuple[Hit, float]]:
-    similarities = np.array([hit.similarity for hit in hits], np.float32)
-    words = np.array([hit.words for hit in hits], np.float32)
-    match = Match(query=asked.query, closeness=asked.closeness(similarities), words=words)
-    relevant = match.relevant(asked.floor * strictness) if strictness > 0 else [True] * len(hits)
-    strengths = np.nan_to_num(match.closeness) + 1.5 * words - asked.query.doubt / 4
-    return [(h, float(s)) for h, s, keep in zip(hits, strengths, relevant, strict=True) if keep]
+def _relevant(hits: Sequence[Hit], asked: Asked, floor: float | None) -> list[tuple[Hit, float]]:
+    match = asked.match([hit.similarity for hit in hits], [hit.words for hit in hits])
+    kept = range(len(hits)) if floor is None else np.flatnonzero(match.relevant(floor))
+    strengths = match.strength.tolist()
+    return [(hits[at], strengths[at]) for at in kept]
 
 
 def _around(conn: Connection, selection: Selection, hits: Sequence[Said]) -> list[Said]:

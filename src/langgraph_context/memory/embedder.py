@@ -3,7 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +37,6 @@ _PROBES = (
     ("Who won the match?", "Our team lost two goals to one."),
     ("How much is the rent?", "The flat costs nine hundred a month."),
 )
-_LEAST_SPREAD = 0.1
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -50,6 +49,8 @@ class Traits:
     #: The usual cosine of unrelated texts, and of a question and its answer.
     unrelated: float = 0.05
     related: float = 0.45
+    #: Whether it told them apart. If not, the figures above are guesses.
+    discerning: bool = False
 
 
 class Embedder:
@@ -66,7 +67,7 @@ class Embedder:
         #: What to allow the first call. Our own clients import and load at that point.
         self.loading_seconds = 0.0 if self._model is embeddings else _LOADING_SECONDS
         self._traits: Traits | None = None
-        self._cache: LRUCache[tuple[str, bytes], Vector] = LRUCache(
+        self._cache: LRUCache[tuple[str | None, bytes], Vector] = LRUCache(
             _CACHE_BYTES, lambda vector: vector.nbytes + 300
         )
         self._lock = threading.Lock()
@@ -80,8 +81,8 @@ class Embedder:
         embed = self._model.embed_query
         return _mean(self._ask(lambda pieces: list(map(embed, pieces)), _pieces(text)))
 
-    def documents(self, texts: Sequence[str], tenant: str) -> list[Vector]:
-        """Embed texts. One that the tenant embedded lately is not sent again."""
+    def documents(self, texts: Sequence[str], tenant: str | None) -> list[Vector]:
+        """Embed texts. If their tenant is known, one that it embedded lately is not sent again."""
         keys = [(tenant, _digest(text)) for text in texts]
         with self._lock:
             known = {key: self._cache[key] for key in keys if key in self._cache}
@@ -90,7 +91,7 @@ class Embedder:
         rows = (row for batch in batches for row in self._ask(self._model.embed_documents, batch))
         fresh = {key: _mean([next(rows) for _ in each]) for key, each in wanted.items()}
         with self._lock:
-            self._cache.update(fresh)
+            self._cache.update({} if tenant is None else fresh)
         known.update(fresh)
         return [known[key] for key in keys]
 
@@ -114,10 +115,11 @@ class Embedder:
         table = np.array(rows[::2]) @ np.array(rows[1::2]).T
         related = float(table.diagonal().mean())
         unrelated = float(table[~np.eye(len(table), dtype=bool)].mean())
-        if related - unrelated < _LEAST_SPREAD / 2:
-            return Traits(width=len(again), signature=signature)
-        related = max(related, unrelated + _LEAST_SPREAD)
-        return Traits(width=len(again), signature=signature, unrelated=unrelated, related=related)
+        traits = Traits(width=len(again), signature=signature)
+        # A model that understands puts most questions closest to their own answers.
+        if (table.argmax(axis=1) == np.arange(len(table))).mean() < 0.6 or related <= unrelated:
+            return traits
+        return replace(traits, unrelated=unrelated, related=related, discerning=True)
 
     def _ask(self, embed: Callable[[list[str]], object], texts: list[str]) -> Matrix:
         try:

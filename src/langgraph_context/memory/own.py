@@ -31,7 +31,7 @@ class OwnMemory:
             agent_id=scope.agent_id,
             metadata={"source": {"thread_id": scope.thread_id}} if scope.thread_id else {},
         )
-        return self._shelf.keep_one(Row(entry), self._writable, supersedes=replaces)
+        return self._shelf.keep_one(rows.checked(Row(entry)), self._writable, supersedes=replaces)
 
     def recall(self, query: str, limit: int) -> list[MemoryEntry]:
         found = self._shelf.find(self._readable, query, limit) if query.strip() else []

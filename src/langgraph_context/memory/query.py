@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from langgraph_context.memory.periods import Period, periods_in
-from langgraph_context.memory.space import Embedded
 from langgraph_context.memory.terms import terms, words
-from langgraph_context.memory.vectors import Vector
 from langgraph_context.working.log import Log
 
 # A long message has its request at the start or the end, around what was pasted.
@@ -41,22 +39,6 @@ class Query:
     periods: tuple[Period, ...] = ()
     #: Taken off the value of each match. Context is only a guess at what was meant.
     doubt: float = 0.0
-
-
-@dataclass(frozen=True, slots=True)
-class Asked:
-    """A query with its vector, if it has one, and the scale of the model that made that."""
-
-    query: Query
-    #: The closeness from which a text has something to do with the query.
-    floor: float
-    embedded: Embedded | None = None
-    unrelated: float = 0.0
-    spread: float = 1.0
-
-    def closeness(self, similarities: Vector) -> Vector:
-        """Rescale cosines: 0 for an unrelated text and 1 for a typical answer, on any embedder."""
-        return (similarities - self.unrelated) / self.spread
 
 
 def is_small_talk(text: str) -> bool:

@@ -14,19 +14,18 @@ from numpy.typing import NDArray
 
 from langgraph_context.memory.passages import PASSAGE_BYTES, is_name
 from langgraph_context.memory.query import Query
+from langgraph_context.memory.relevance import TURN_FLOOR, Flags, Match
 from langgraph_context.memory.terms import terms
 from langgraph_context.memory.vectors import Vector
 
-Flags = NDArray[np.bool_]
-
-_CLOSENESS = 0.75
-_WORDS = 1.75
+_CLOSENESS = 1.0
+_WORDS = 1.8
 _MESSAGE = 0.6
-_NEIGHBOURS = 3.25
+_NEIGHBOURS = 3.0
 _IN_PERIOD = 4.0
 _NAMED_SPEAKER = 1.6
 # What users say cannot be worked out again, and most of a long reply can.
-_FROM_USER = 1.8
+_FROM_USER = 2.0
 _LONG_MESSAGE = 1.2
 _SHORT_MESSAGE = 0.8
 _SHORT_BYTES = 200
@@ -37,9 +36,12 @@ _FADING = np.exp(-np.abs(np.arange(-REACH, REACH + 1)) / 2)
 _SHARPNESS = 3.0
 # People tell of a day for some days after it.
 _TOLD_WITHIN_DAYS = 2
-# Passages that fall this far below the best are left out, however much room there is.
-_MARGIN = 9.0
-_BEST_MATCHES = 2
+# A passage must come within this of the best. If hardly any match, it must also stand out.
+_MARGIN = 8.0
+_UNRELATED = 0.3
+_ABOVE_UNRELATED = 1.0
+_BEST_MATCHES = 3
+_MOST_PASSAGES = 2000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -67,56 +69,43 @@ class Pool:
         return type(self)(**joined)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Match:
-    """How well each passage of a pool meets one query."""
-
-    query: Query
-    #: As `Asked.closeness` gives it. NaN where there is no vector.
-    closeness: Vector
-    words: Vector
-
-    def relevant(self, floor: float) -> Flags:
-        """Say which passages have something to do with the query."""
-        # The more terms a query has, the smaller the share of them that any one passage holds.
-        enough = min(0.5, 0.7 / math.sqrt(len(self.query.terms) or 1))
-        shares = self.words / enough
-        both = np.maximum(self.closeness + shares * floor / 2, shares * floor)
-        return np.where(np.isnan(both), shares >= 0.5, both >= floor)
-
-
-def ranked(pool: Pool, matches: Sequence[Match], floor: float) -> tuple[NDArray[Any], Vector]:
-    """Return the passages worth recalling, best first, and every passage's value."""
+def ranked(pool: Pool, matches: Sequence[Match]) -> tuple[list[int], Vector]:
+    """Return the passages worth recalling, best first, and each one's value beside the best's."""
     values = np.full(len(pool.slots), -np.inf, np.float32)
     leaders: list[int] = []
     for match in matches:
-        in_period = _in_period(pool, match.query)
-        relevant = np.flatnonzero(pool.available & (match.relevant(floor) | in_period))
+        query = match.asked.query
+        in_period = _in_period(pool, query)
+        relevant = np.flatnonzero(pool.available & (match.relevant(TURN_FLOOR) | in_period))
         if not len(relevant):
             continue
-        closeness = _filled(match.closeness)
-        strength = closeness + 1.5 * match.words
+        strength = match.strength
         # Whatever their length and speaker, the closest matches come back.
-        leaders += _top(relevant, strength, _BEST_MATCHES).tolist()
-        value = _CLOSENESS * closeness + _WORDS * np.sqrt(match.words) + _context(pool, strength)
-        value += _IN_PERIOD * in_period + _prior(pool, match.query)
-        best = value[pool.available].max()
-        values = np.maximum(values, value - best - match.query.doubt)
-    worthy = np.flatnonzero(pool.available & (values >= -_MARGIN))
-    order = _top(worthy, values, 2000)
-    return np.concatenate([list(dict.fromkeys(leaders)), order[~np.isin(order, leaders)]]).astype(
-        int
-    ), values
+        leaders += _top(relevant, strength, _BEST_MATCHES)
+        value = _CLOSENESS * match.filled + _WORDS * np.sqrt(match.words) + _context(pool, strength)
+        value += _IN_PERIOD * in_period
+        # Before the priors, which would leave out the one-word answer to a matching question.
+        near_enough = pool.available & (value >= _least_value(value, strength, pool.available))
+        value = np.where(near_enough, value + _prior(pool, query), -np.inf)
+        values = np.maximum(values, value - value.max() - query.doubt)
+    worthy = np.flatnonzero(np.isfinite(values))
+    return list(dict.fromkeys([*leaders, *_top(worthy, values, _MOST_PASSAGES)])), values
 
 
-def _top(indexes: NDArray[Any], values: Vector, count: int) -> NDArray[Any]:
+def _least_value(value: Vector, strength: Vector, available: Flags) -> float:
+    """Return the value below which a passage is left out, however much room there is."""
+    best = float(value[available].max())
+    if (strength < _UNRELATED).mean() < 0.9:
+        return best - _MARGIN
+    return min(max(best - _MARGIN, float(np.median(value)) + _ABOVE_UNRELATED), best)
+
+
+def _top(indexes: NDArray[Any], values: Vector, count: int) -> list[int]:
     """Return the best of some passages. Among equals, the newer comes first."""
-    return indexes[np.argsort(values[indexes], kind="stable")[::-1][:count]]
-
-
-def _filled(closeness: Vector) -> Vector:
-    known = ~np.isnan(closeness)
-    return np.where(known, closeness, closeness[known].mean() if known.any() else 0)
+    if len(indexes) > count:
+        indexes = indexes[values[indexes] >= np.partition(values[indexes], -count)[-count]]
+    best: list[int] = indexes[np.argsort(values[indexes], kind="stable")[::-1][:count]].tolist()
+    return best
 
 
 def _context(pool: Pool, strength: Vector) -> Vector:

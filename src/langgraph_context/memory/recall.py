@@ -9,15 +9,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from langgraph_context.errors import EmbeddingError
 from langgraph_context.memory.elsewhere import Elsewhere, Fact, Found, Said
 from langgraph_context.memory.jobs import cause_of
 from langgraph_context.memory.observer import Observer
 from langgraph_context.memory.packing import Candidate, pack
 from langgraph_context.memory.passages import best_excerpt
 from langgraph_context.memory.patience import Patience
-from langgraph_context.memory.query import Asked, Query, queries_for
-from langgraph_context.memory.ranking import Flags, Match, ranked
+from langgraph_context.memory.query import Query, queries_for
+from langgraph_context.memory.ranking import ranked
+from langgraph_context.memory.relevance import Asked, Flags, Match
 from langgraph_context.memory.settings import MemorySettings
 from langgraph_context.memory.space import VectorSpace
 from langgraph_context.memory.thread_index import ThreadIndex
@@ -31,7 +31,6 @@ T = TypeVar("T")
 _LEAST_ROOM = 32
 # The first call may have to start the embedded server and migrate it.
 _FIRST_WAIT = 15.0
-_FLOOR = 0.75
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,14 +129,10 @@ class Recaller:
             if by_vector:
                 embedded = self._space.query(query.text, self._timeout)
                 traits = self._space.embedder.traits()
-                spread = traits.related - traits.unrelated
-                least = self._settings.min_similarity
-                floor = _FLOOR if least is None else max((least - traits.unrelated) / spread, 0.01)
-                return Asked(query, floor, embedded, traits.unrelated, spread)
+                return Asked(query, embedded, traits, self._settings.min_similarity)
         except Exception as error:
-            kind = "the embedder" if isinstance(error, EmbeddingError) else "the database"
-            degraded.append(f"Recall went by words alone, for want of {kind}: {cause_of(error)}")
-        return Asked(query, _FLOOR)
+            degraded.append(f"Recall went by words alone: {cause_of(error)}")
+        return Asked(query)
 
     def _try(self, call: Callable[[], T], key: object, degraded: list[str], loss: str) -> T | None:
         try:
@@ -168,10 +163,10 @@ def _choose(
     newest = log.newest("user")
     asking = [at for at in index.at(-1 if newest is None else newest) if not available[at]]
     matches = [_match(index, found, asked, asking) for asked in questions]
-    order, values = ranked(pool, matches, questions[0].floor)
+    order, values = ranked(pool, matches)
 
     def turns() -> Iterator[Candidate]:
-        for at in order.tolist():
+        for at in order:
             score = round(math.exp(max(values[at], -20)), 4)
             if at >= len(index.passages):
                 yield _from_other_thread(found.said[at - len(index.passages)], score)
@@ -182,7 +177,7 @@ def _choose(
     # Facts go first, but leave turns at least half of the room.
     sizes = np.cumsum([log.counter.text(fact.text) for fact in facts])
     first = max(1, int(np.searchsorted(sizes, room // 2)))
-    shown = np.flatnonzero(~available).tolist() if len(order) or facts else []
+    shown = np.flatnonzero(~available).tolist() if order or facts else []
     held = {index.passages[at].text.strip() for at in shown}
     return pack(chain(facts[:first], turns(), facts[first:]), log, room, held)
 
@@ -204,7 +199,7 @@ def _match(index: ThreadIndex, found: Found, asked: Asked, asking: list[int]) ->
     words = np.concatenate([own, found.word_scores(asked)], dtype=np.float32)
     # The question matches itself best of all, which says nothing about its neighbours.
     similarities[asking], words[asking] = np.nan, 0
-    return Match(query=asked.query, closeness=asked.closeness(similarities), words=words)
+    return asked.match(similarities, words)
 
 
 def _from_log(index: ThreadIndex, log: Log, at: int, score: float) -> Candidate:

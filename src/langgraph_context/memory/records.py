@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from langgraph_context.errors import InputError
@@ -12,7 +13,7 @@ from langgraph_context.memory.rows import Row
 from langgraph_context.memory.selection import Selection
 from langgraph_context.postgres.database import Database
 from langgraph_context.postgres.queries import Queries
-from langgraph_context.postgres.text import checked_id
+from langgraph_context.textfiles import read_records
 
 SQL = Queries(__file__)
 
@@ -25,18 +26,35 @@ _TIMES = ("created_at", "updated_at")
 _CONTENT = ("content", "text", "memory")
 
 
-def dump(row: Row) -> dict[str, Any]:
-    entry = row.entry
-    record = {
+def dump_entry(entry: MemoryEntry) -> dict[str, Any]:
+    return {
         "version": VERSION,
         "content": entry.content,
         "metadata": entry.metadata,
         **{name: getattr(entry, name) for name in _IDS},
         **{name: getattr(entry, name).astimezone(UTC).isoformat() for name in _TIMES},
     }
-    if row.namespace is not None:
-        record.update(namespace=list(row.namespace), key=row.key)
-    return record
+
+
+def dump(row: Row) -> dict[str, Any]:
+    place = {} if row.namespace is None else {"namespace": list(row.namespace), "key": row.key}
+    return {**dump_entry(row.entry), **place}
+
+
+def read_file(path: str | Path, **defaults: Any) -> list[Row]:
+    """Read every memory of a file, or raise with the line of the first that cannot be used."""
+    found = []
+    for record in read_records(path):
+        value = record.value
+        is_export = isinstance(value, dict) and isinstance(value.get("memories"), list)
+        listed = value["memories"] if is_export else value
+        several = isinstance(listed, list)
+        for number, each in enumerate(listed if several else [listed], 1):
+            try:
+                found.append(load(each, **defaults))
+            except InputError as error:
+                raise record.error(f"memory {number}: " * several + str(error)) from None
+    return found
 
 
 def load(record: object, **defaults: Any) -> Row:
@@ -64,8 +82,7 @@ def load(record: object, **defaults: Any) -> Row:
         return rows.checked(Row(entry))
     if not isinstance(namespace, list) or not namespace or record.get("key") is None:
         raise InputError('An item of the store needs "namespace", a list of strings, and "key".')
-    labels = tuple(checked_id(label, "namespace") for label in namespace)
-    return rows.checked(Row(entry, labels, checked_id(record["key"], "key")))
+    return rows.checked(rows.item(entry, namespace, record["key"]))
 
 
 def export_memories(

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import unicodedata
-from collections.abc import Mapping, Sequence
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -36,6 +37,13 @@ class Row(NamedTuple):
     key: str | None = None
     vector: Vector | None = None
     generation: int = 0
+
+
+def item(entry: MemoryEntry, namespace: Iterable[object], key: object) -> Row:
+    """Give an entry a place in the store, from which its id follows."""
+    labels = tuple(checked_id(label, "namespace") for label in namespace)
+    key = checked_id(key, "key")
+    return Row(replace(entry, memory_id=str(uuid.UUID(bytes=digest(labels, key)))), labels, key)
 
 
 def checked(row: Row) -> Row:

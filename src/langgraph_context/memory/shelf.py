@@ -48,12 +48,14 @@ class Shelf:
         self,
         tenant: str,
         batch: Sequence[Row],
+        *,
         then: Callable[[Connection, list[str]], object] | None = None,
+        restoring: bool = False,
     ) -> list[str]:
         """Embed and write checked rows. `then` joins the transaction, and is given their ids."""
         batch = self._embedded(tenant, batch)
         with self.database.transaction(tenant) as conn:
-            ids = rows.write(conn, tenant, batch)
+            ids = rows.write(conn, tenant, batch, restoring=restoring)
             if then:
                 then(conn, ids)
         if any(row.entry.content and not row.generation for row in batch):
@@ -62,13 +64,13 @@ class Shelf:
         return ids
 
     def keep_one(self, row: Row, among: Selection, *, supersedes: str | None = None) -> str:
-        """Check and store one row in the selection's tenant, in place of one of those selected."""
+        """Store one checked row in the selection's tenant, in place of one of those selected."""
 
         def retire(conn: Connection, ids: list[str]) -> None:
             if supersedes is not None and not rows.supersede(conn, among, supersedes, by=ids[0]):
                 raise NotFoundError(f"There is no memory {supersedes!r} to replace. Check the id.")
 
-        (memory_id,) = self.keep(among.tenant, [rows.checked(row)], then=retire)
+        (memory_id,) = self.keep(among.tenant, [row], then=retire)
         self.tidy(among.tenant, many=False)
         return memory_id
 

@@ -94,7 +94,9 @@ class VectorSpace:
 
         return self._within(embed, timeout)
 
-    def documents(self, texts: Sequence[str], tenant: str, timeout: float | None) -> Embedded:
+    def documents(
+        self, texts: Sequence[str], tenant: str | None, timeout: float | None
+    ) -> Embedded:
         def embed() -> Embedded:
             generation = self.generation()
             return Embedded(self.embedder.documents(texts, tenant), generation)

@@ -1,7 +1,6 @@
 """The same memory as a LangGraph store, for existing store code and langmem's tools."""
 
 import json
-import uuid
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -90,7 +89,7 @@ class _Operation:
                 with self._shelf.database.transaction(self._scope.tenant) as conn:
                     rows.delete(conn, self._writable(op))
             case PutOp():
-                self._shelf.keep_one(self._row(op), self._visible)
+                self._shelf.keep_one(rows.checked(self._row(op)), self._visible)
         return None
 
     def _row(self, op: PutOp) -> Row:
@@ -101,15 +100,9 @@ class _Operation:
             if isinstance(value.get("content"), str):
                 content = value.pop("content")
             return Row(replace(edited[0].entry, content=content, metadata=value, embedding=None))
-        namespace, key = tuple(_labels(op.namespace)), checked_id(op.key, "key")
-        entry = MemoryEntry(
-            memory_id=str(uuid.UUID(bytes=rows.digest(namespace, key))),
-            user_id=self._scope.user_id,
-            agent_id=self._scope.agent_id,
-            content=content,
-            metadata=value,
-        )
-        return Row(entry, namespace, key)
+        user_id, agent_id = self._scope.user_id, self._scope.agent_id
+        entry = MemoryEntry(user_id=user_id, agent_id=agent_id, content=content, metadata=value)
+        return rows.item(entry, _labels(op.namespace), op.key)
 
     def _search(self, op: SearchOp) -> list[SearchItem]:
         prefix = _labels(op.namespace_prefix)

@@ -11,7 +11,8 @@ import numpy as np
 
 from langgraph_context.memory.bm25 import WordIndex
 from langgraph_context.memory.passages import passage_spans, searchable
-from langgraph_context.memory.ranking import Flags, Pool
+from langgraph_context.memory.ranking import Pool
+from langgraph_context.memory.relevance import Flags
 from langgraph_context.memory.space import Embedded
 from langgraph_context.memory.terms import terms
 from langgraph_context.memory.vectors import Matrix, Vector

@@ -26,7 +26,6 @@ from langgraph_context.memory.turns import FirstSeen, TurnTable
 from langgraph_context.memory.upkeep import Upkeep
 from langgraph_context.memory.vectors import Matrix
 from langgraph_context.postgres.database import Database
-from langgraph_context.scope import NO_TENANT
 
 if TYPE_CHECKING:
     from langgraph_context.memory.store import MemoryStore
@@ -100,7 +99,7 @@ class MemoryTier:
 
         return MemoryStore(self._shelf, require_tenant=self._require_tenant)
 
-    def embed_quickly(self, texts: Sequence[str], tenant: str = NO_TENANT) -> Matrix | None:
+    def embed_quickly(self, texts: Sequence[str], tenant: str | None = None) -> Matrix | None:
         """Return unit vectors, or None if that would keep a turn waiting."""
         if not texts or not self._may_embed:
             return None
@@ -149,7 +148,8 @@ class MemoryTier:
         self._shelf.forget(tenant)
         return count
 
-    def threads_of(self, tenant: str, user_id: str) -> list[str]:
+    def threads_of(self, tenant: str, user_id: str | None) -> list[str]:
+        """Return the indexed threads in which a user has spoken, or with None all of them."""
         return self._turns.threads_of(tenant, user_id)
 
     def last_recalled(self, tenant: str, thread_ids: Sequence[str]) -> dict[str, datetime]:

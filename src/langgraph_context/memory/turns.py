@@ -66,8 +66,8 @@ class TurnTable:
         later = _of_log(scope, key).where("position >= {}", start)
         return [(at, time.astimezone(UTC)) for at, time in self._read(later, SQL.times)]
 
-    def threads_of(self, tenant: str, user_id: str) -> list[str]:
-        theirs = Selection("passages", tenant).where("user_id = {}", user_id)
+    def threads_of(self, tenant: str, user_id: str | None) -> list[str]:
+        theirs = Selection("passages", tenant).where_given("user_id = {}", user_id)
         return [thread_id for (thread_id,) in self._read(theirs, SQL.threads)]
 
     def last_recalled(self, tenant: str, thread_ids: Sequence[str]) -> dict[str, datetime]:

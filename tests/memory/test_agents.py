@@ -1,0 +1,95 @@
+"""Memory through the real middleware and checkpointer."""
+
+import json
+
+from langchain_core.messages import HumanMessage, RemoveMessage
+
+from langgraph_context.postgres.connections import connect
+from tests.memory.talk import agent_of, chatter, config
+
+QUESTION = {"messages": "What is my locker code?"}
+
+
+def tell(agent, thread="t1", code="4821", **ids):
+    said = HumanMessage(f"My locker code is {code}.", id="said")
+    agent.invoke({"messages": [said]}, config(thread, **ids))
+
+
+def tables_holding(url, text):
+    """Scan every table. Binary columns show as hexadecimal, so that form is sought too."""
+    with connect(url) as conn:
+        listed = "SELECT tablename FROM pg_tables WHERE schemaname = 'langgraph_context'"
+        scan = "SELECT FROM langgraph_context.{} AS t WHERE t::text ~ %s"
+        pattern = f"{text}|{text.encode().hex()}"
+        tables = [name for (name,) in conn.execute(listed)]
+        return {name for name in tables if conn.execute(scan.format(name), [pattern]).rowcount}
+
+
+def test_a_stored_memory_reaches_the_prompt_of_its_own_tenant_only(ctx):
+    agent, model = agent_of(ctx)
+    ctx.store_memory("acme", "helper", "The locker code is 4821")
+    agent.invoke(QUESTION, config("t1"))
+    agent.invoke(QUESTION, config("t1", tenant="rival"))
+    assert ["4821" in prompt for prompt in model.prompts] == [True, False]
+
+
+def test_what_a_compaction_cut_comes_back(ctx):
+    agent, model = agent_of(ctx)
+    past = [*chatter(60), ("ai", "The gasket failed because it froze overnight."), *chatter(120)]
+    agent.invoke({"messages": [*past, "Why did the gasket fail?"]}, config("t1"))
+    assert "it froze overnight" in model.prompts[0].partition("<recalled")[2]
+
+
+def test_the_last_answer_of_a_thread_is_known_to_the_next(ctx):
+    agent, model = agent_of(ctx)
+    model.replies = ["Your new locker code is 7310."]
+    agent.invoke({"messages": "Reset it."}, config("t1"))
+    agent.invoke(QUESTION, config("t2"))
+    assert "assistant: Your new locker code is 7310." in model.prompts[-1]
+
+
+def test_a_change_with_no_model_call_is_seen_by_other_threads(ctx):
+    agent, model = agent_of(ctx)
+
+    def fork(thread):
+        *_, first = agent.get_state_history(thread)
+        agent.update_state(first.config, {"messages": "Another start"}, as_node="__start__")
+
+    changes = {
+        "none": lambda thread: None,
+        "edit": lambda t: agent.update_state(t, {"messages": HumanMessage("Hm", id="said")}),
+        "removal": lambda t: agent.update_state(t, {"messages": [RemoveMessage("said")]}),
+        "fork": fork,
+        "clear": lambda t: ctx.sessions.clear_session("t1", tenant_id="clear"),
+        "undoable clear": lambda t: ctx.session(agent, "t1", tenant_id="undoable clear").clear(),
+        "delete": lambda t: ctx.checkpointer.for_tenant("delete").delete_thread("t1"),
+    }
+    came_back = []
+    for name, change in changes.items():
+        tell(agent, tenant=name)
+        change(config("t1", tenant=name))
+        agent.invoke(QUESTION, config("t2", tenant=name))
+        came_back += [name] * ("4821" in model.prompts[-1])
+    assert came_back == ["none"]
+
+
+def test_after_an_erase_no_table_holds_anything_of_the_erased(ctx, database_url):
+    agent, _ = agent_of(ctx)
+    for tenant, user in [("zeta", "gonezo"), ("zeta", "stayzo"), ("other", "elsezo")]:
+        ctx.store_memory(tenant, None, f"The locker of {user}", user_id=user)
+        ctx.store.for_tenant(tenant, user_id=user).put(("notes",), user, {"text": user})
+        messages = [f"I am {user}", *chatter(150), "Who has which locker?"]
+        for thread in (f"{user}-1", f"{user}-2"):
+            agent.invoke({"messages": messages}, config(thread, user, tenant))
+        ctx.session(agent, thread, tenant_id=tenant).snapshot()
+    everywhere = tables_holding(database_url, "stayzo")
+    assert {"memories", "passages", "indexed_logs", "snapshots"} <= everywhere
+
+    exported = json.dumps(ctx.export("zeta", "gonezo"))
+    assert ["The locker of gonezo" in exported, "stayzo" in exported] == [True, False]
+    ctx.erase("zeta", "gonezo")
+    assert tables_holding(database_url, "gonezo") == set()
+    assert tables_holding(database_url, "stayzo") == everywhere
+    ctx.erase("zeta")
+    assert tables_holding(database_url, "zeta|stayzo") == set()
+    assert tables_holding(database_url, "elsezo") == everywhere
