@@ -24,7 +24,7 @@ def adopt(
 ) -> list[str]:
     """Copy each thread that the tenant does not have yet, in one transaction a thread.
 
-    With no ids given, those whose checkpoints name another tenant are left for that tenant.
+    With no ids given, it takes those whose runs named this tenant and no other, or else none.
     """
     if isinstance(thread_ids, str):
         raise ConfigurationError("thread_ids is one string. Give a list of ids.")
@@ -40,7 +40,7 @@ def adopt(
         if missing := [name for name in map(str, thread_ids or ()) if name not in owners]:
             raise NotFoundError(f"The stock saver has no thread {missing[0]!r}. Check the id.")
         if thread_ids is None:
-            thread_ids = [name for name, named in owners.items() if set(named) <= {tenant}]
+            thread_ids = [name for name, named in owners.items() if set(named) == {tenant} - {""}]
         for thread_id in thread_ids:
             thread = storage.thread(tenant, thread_id)
             with thread.locked() as session:

@@ -43,6 +43,7 @@ class SessionStore:
         require_tenant: bool = False,
         snapshots: SnapshotSettings | None = None,
     ) -> None:
+        self.database = database
         self._storage = Storage(database, maybe_add_typed_methods(serde or JsonPlusSerializer()))
         self._require_tenant = require_tenant
         self.snapshots = SnapshotStore(self._storage, snapshots)
@@ -54,7 +55,7 @@ class SessionStore:
         from langgraph_context.sessions.checkpointer import Checkpointer
 
         return Checkpointer(
-            self._storage.database,
+            self.database,
             serde=self._storage.serde,
             require_tenant=self._require_tenant,
             cache=self._storage.cache,
@@ -250,14 +251,18 @@ class SessionStore:
         thread_id: object = None,
         overwrite: bool = False,
         if_revision: str | None = None,
+        keep_state: bool = False,
     ) -> Session:
         """Store an exported session for this tenant, under its own id unless one is given.
 
-        With `if_revision`, it overwrites only a session that is still at that revision.
+        With `if_revision`, it overwrites only a session that is still at that revision. With
+        `keep_state`, that session keeps all its state but the messages and the plan.
         """
         exported = transfer.read(source)
         thread = self._thread(exported.thread_id if thread_id is None else thread_id, tenant_id)
-        return transfer.store(thread, exported, overwrite=overwrite, if_revision=if_revision)
+        return transfer.store(
+            thread, exported, overwrite=overwrite, if_revision=if_revision, keep_state=keep_state
+        )
 
     def rewrite(
         self,

@@ -24,7 +24,7 @@ from langgraph_context.sessions import (
     snapshots,
     state,
 )
-from langgraph_context.sessions.session import SavedState, Session, Snapshot
+from langgraph_context.sessions.session import PLAN_KEY, SavedState, Session, Snapshot
 from langgraph_context.sessions.settings import Reason
 from langgraph_context.sessions.thread import Thread
 from langgraph_context.textfiles import read_records
@@ -193,7 +193,12 @@ def read(source: str | os.PathLike[str] | Mapping[str, Any]) -> Exported:
 
 
 def store(
-    thread: Thread, exported: Exported, *, overwrite: bool, if_revision: str | None
+    thread: Thread,
+    exported: Exported,
+    *,
+    overwrite: bool,
+    if_revision: str | None,
+    keep_state: bool,
 ) -> Session:
     header, entries = exported.session, [*exported.messages, *exported.earlier_messages]
     pool = [entry.message for entry in entries]
@@ -205,10 +210,16 @@ def store(
             raise ConflictError(
                 f"Session {thread.id!r} exists already. Import under another id, or overwrite it."
             )
-        pruning.empty(thread)
-        values = {**exported.values, header.messages_key: pool[: len(exported.messages)]}
-        pasts = {channel: _past(channel, delta) for channel, delta in exported.deltas.items()}
-        state.update(thread, values, key=header.messages_key, pasts=pasts, agent_id=header.agent_id)
+        key = header.messages_key
+        values = {**exported.values, key: pool[: len(exported.messages)]}
+        if keep_state and locked.head is not None:
+            taken = {channel: values[channel] for channel in (key, PLAN_KEY) if channel in values}
+            state.update(thread, taken, key=key, drop_tasks=True)
+            pruning.keep_head(thread)
+        else:
+            pruning.empty(thread)
+            pasts = {channel: _past(channel, delta) for channel, delta in exported.deltas.items()}
+            state.update(thread, values, key=key, pasts=pasts, agent_id=header.agent_id)
         for item in exported.snapshots:
             held = [message for start, stop in item.ranges for message in pool[start:stop]]
             told = item.model_dump(exclude={"id", "ranges", "plan"})
