@@ -4,25 +4,19 @@ import contextlib
 import dataclasses
 import datetime
 import json
-import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from langgraph_context.display.text import printable as printable
+
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
 
-# Control characters but tab and newline, the marks that reorder a line, and lone surrogates.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PIPED_WIDTH = 200
 _SECONDS_BETWEEN_LINES = 5
-
-
-def printable(text: str) -> str:
-    """Spell out the characters that a terminal would act on."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def console(*, stderr: bool = False) -> "Console":

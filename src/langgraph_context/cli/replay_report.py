@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from langchain_core.messages import BaseMessage
 
 from langgraph_context.cli.output import console, say, table
+from langgraph_context.display.text import counted, excerpt
 from langgraph_context.models.profile import profile_of
 from langgraph_context.replay.outcome import Outcome, totals
 from langgraph_context.working.messages import block_text, blocks_of
@@ -31,7 +32,9 @@ def print_report(outcomes: Sequence[Outcome], args: argparse.Namespace) -> None:
     first, several = outcomes[0], len(outcomes) > 1
     title = f"{len(outcomes):,} conversations" if several else first.recording.name
     say(
-        f"{title}: {figures['messages']:,} messages, {figures['calls']:,} model calls", style="bold"
+        f"{title}: {counted(figures['messages'], 'message')}, "
+        f"{counted(figures['calls'], 'model call')}",
+        style="bold",
     )
     if figures["calls"]:
         _print_setting(outcomes)
@@ -48,7 +51,7 @@ def print_report(outcomes: Sequence[Outcome], args: argparse.Namespace) -> None:
         _print_compactions(outcomes)
         _print_recalls(outcomes)
     for cause, calls in figures["degraded"].items():
-        say(f"\nDegraded in {_counted(calls, 'call')}: {cause}", style="yellow")
+        say(f"\nDegraded in {counted(calls, 'call')}: {cause}", style="yellow")
     if args.summarizer:
         say("\nThe costs leave out the summariser's calls.", style="dim")
     for outcome in outcomes:
@@ -92,7 +95,7 @@ def _print_conversations(outcomes: Sequence[Outcome]) -> None:
 
 def _print_compactions(outcomes: Sequence[Outcome]) -> None:
     made = [compaction for outcome in outcomes for compaction in outcome.compactions]
-    say(f"\n{_counted(len(made), 'compaction')}{_shown(len(made), outcomes)}", style="bold")
+    say(f"\n{counted(len(made), 'compaction')}{_shown(len(made), outcomes)}", style="bold")
     for call, report in made[-_MOST_ROWS:] if len(outcomes) == 1 else ():
         how = f"{report.model} summary" if report.model else report.strategy
         say(
@@ -103,11 +106,10 @@ def _print_compactions(outcomes: Sequence[Outcome]) -> None:
 
 def _print_recalls(outcomes: Sequence[Outcome]) -> None:
     made = [recall for outcome in outcomes for recall in outcome.recalls]
-    say(f"\n{_counted(len(made), 'recall')}{_shown(len(made), outcomes)}", style="bold")
+    say(f"\n{counted(len(made), 'recall')}{_shown(len(made), outcomes)}", style="bold")
     for call, request, passages, _ in made[-_MOST_ROWS:] if len(outcomes) == 1 else ():
-        words = " ".join(request[: 10 * _REQUEST_LENGTH].split())
-        words = words if len(words) <= _REQUEST_LENGTH else f"{words[: _REQUEST_LENGTH - 3]}..."
-        say(f'  call {call}: {_counted(passages, "passage")} for "{words}"')
+        words = excerpt(request, _REQUEST_LENGTH)
+        say(f'  call {call}: {counted(passages, "passage")} for "{words}"')
 
 
 def _print_prompt(name: str, work: WorkingContext) -> None:
@@ -143,10 +145,6 @@ def _print_kept(outcomes: Sequence[Outcome], args: argparse.Namespace) -> None:
 def _print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     say()
     console().print(table(columns, rows, right=columns[1:]))
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _shown(rows: int, outcomes: Sequence[Outcome]) -> str:
