@@ -153,7 +153,7 @@ class Sweep:
         if not stored or not all(isinstance(message, BaseMessage) for message in stored):
             return _outcome(session, "kept", "It holds no LangChain messages.")
         messages = _loaded(current)
-        if list(map(dict, messages)) != list(map(dict, stored)):
+        if not _are_equal(messages, stored):
             return _outcome(session, "kept", "Its messages hold objects that JSON would change.")
         whole = self._originals.whole(scope, current, archive)
         if AGED in session.marks:
@@ -218,6 +218,13 @@ class Sweep:
 
 def _loaded(document: Document) -> list[BaseMessage]:
     return [entry.message for entry in transfer.read(document).messages]
+
+
+def _are_equal(first: list[BaseMessage], second: list[BaseMessage]) -> bool:
+    try:
+        return list(map(dict, first)) == list(map(dict, second))
+    except ValueError:  # An array has no single answer to ==.
+        return False
 
 
 def _outcome(session: Session, action: Action, reason: str) -> Outcome:

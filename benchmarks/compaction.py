@@ -1,0 +1,240 @@
+"""What compaction keeps, what it costs and whether it holds a turn up, beside the peers.
+
+python -m benchmarks.compaction DATA_FOLDER [--quick]
+"""
+
+import argparse
+import random
+import re
+import threading
+import time
+from itertools import pairwise, takewhile
+from pathlib import Path
+
+from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_tool_call
+from langchain_core.exceptions import ContextOverflowError
+from langchain_core.messages import AIMessage, HumanMessage, convert_to_messages
+from langchain_core.tools import StructuredTool
+from langgraph.checkpoint.memory import InMemorySaver
+
+from benchmarks.contestants import OURS, PEERS, Model, ours, ours_in_background
+from benchmarks.filler import FACT, fact, small_talk
+from benchmarks.grids import table
+from langgraph_context.textfiles import read_records
+from tests.support.checker import prompt_size, text_size
+
+WINDOW = 8000
+AIRLINE_WINDOW = 6000
+SYSTEM = "You are a helpful assistant."
+RULE = "Distances go in kilometres, and the billing table stays as it is."
+CONFIG = {"configurable": {"thread_id": "bench"}, "recursion_limit": 1000}
+CACHED, UNCACHED, SUMMARY_INPUT, SUMMARY_OUTPUT = 0.1, 1.25, 1, 5
+IDENTIFIER = re.compile(r"(?=.*\d)[\w-]{5,}|[A-Z]{6}")
+
+
+def text_of(prompt):
+    return "\n".join(f"{m.text} {getattr(m, 'tool_calls', None) or ''}" for m in prompt)
+
+
+def facts_in(prompt):
+    return list(dict.fromkeys(FACT.findall(text_of(prompt))))
+
+
+def keep_facts(prompt):
+    """The summariser: it keeps planted facts and nothing else, and has a window of its own."""
+    if (size := prompt_size(prompt)) > WINDOW:
+        raise ContextOverflowError(f"prompt is too long: {size} tokens > {WINDOW} maximum")
+    return "\n".join(facts_in(prompt)) or "Small talk."
+
+
+def repeated(earlier, prompt):
+    """Count the tokens of the messages with which both prompts begin."""
+    pairs = zip(earlier, prompt, strict=False)
+    same = takewhile(lambda two: (two[0].type, two[0].text) == (two[1].type, two[1].text), pairs)
+    messages = [message for message, _ in same]
+    return prompt_size(messages) if messages else 0
+
+
+def user_turn(turn):
+    extra = RULE if turn == 23 else fact(turn) if turn % 10 == 5 else ""
+    return f"{small_talk(random.Random(turn), 7)} {extra}".strip()
+
+
+def long_chat(contestant, turns, *, agent_summarises=False):
+    prompts, summary_bill = [], 0
+    said = {user_turn(turn) for turn in range(1, turns + 1)}
+
+    def summarize(request):
+        nonlocal summary_bill
+        notes = keep_facts(request)
+        cached = repeated(prompts[-1], request) if agent_summarises else 0
+        summary_bill += CACHED * cached + SUMMARY_INPUT * (prompt_size(request) - cached)
+        summary_bill += SUMMARY_OUTPUT * text_size(notes)
+        return notes
+
+    def answer(prompt):
+        if prompt[-1].text.rpartition("\n")[2] not in said:
+            return summarize(prompt)
+        prompts.append(prompt)
+        return small_talk(random.Random(-len(prompts)), 7)
+
+    with contestant(None if agent_summarises else Model(reply=summarize), WINDOW) as middleware:
+        agent = _agent(Model(reply=answer), middleware)
+        for turn in range(1, turns + 1):
+            state = agent.invoke({"messages": user_turn(turn)}, CONFIG, durability="exit")
+    total = sum(map(prompt_size, prompts))
+    cached = sum(repeated(*pair) for pair in pairwise(prompts))
+    return {
+        f"facts of {turns // 10}": len(facts_in(prompts[-1])),
+        "rule word for word": RULE in text_of(prompts[-1]),
+        f"messages in state, of {2 * turns}": len(state["messages"]),
+        "repeated prefix, %": round(100 * cached / total, 1),
+        "largest prompt": max(map(prompt_size, prompts)),
+        "bill": round(CACHED * cached + UNCACHED * (total - cached) + summary_bill),
+    }
+
+
+def backlog(contestant):
+    rng = random.Random(0)
+    history = []
+    for number in range(100):
+        history.append(HumanMessage(f"{small_talk(rng, 7)} {fact(number)} {small_talk(rng, 7)}"))
+        history.append(AIMessage(small_talk(rng, 14)))
+    prompts = []
+    with contestant(Model(reply=keep_facts), WINDOW) as middleware:
+        agent = _agent(Model(reply=lambda prompt: prompts.append(prompt) or "Fine."), middleware)
+        failure = _failure(agent, [*history, HumanMessage("Where were we?")])
+    return {
+        "backlog": prompt_size(history),
+        "facts of 100": len(facts_in(prompts[-1])) if prompts else 0,
+        "turn": failure or "answered",
+    }
+
+
+def airline(contestant, runs):
+    """Replay recorded runs, with a summariser that keeps no identifier."""
+    used = kept = over = failed = 0
+    for run in runs:
+        calls, failure = _replay(contestant, run)
+        failed += bool(failure)
+        for prompt, earlier, reply in calls:
+            over += prompt_size(prompt, run["tools"]) > AIRLINE_WINDOW
+            values = {value for call in reply.tool_calls for value in _strings(call["args"])}
+            seen, shown = text_of(earlier), text_of(prompt)
+            needed = [value for value in values if IDENTIFIER.fullmatch(value) and value in seen]
+            used += len(needed)
+            kept += sum(value in shown for value in needed)
+    return {
+        "identifiers used": used,
+        "in the prompt, %": round(100 * kept / used, 1),
+        "prompts over the window": over,
+        "failed runs": failed,
+    }
+
+
+def _replay(contestant, run):
+    """Return each prompt with the recorded messages before and after it, and any failure."""
+    system, *recorded = convert_to_messages(run["messages"])
+    replies = iter([at for at, message in enumerate(recorded) if message.type == "ai"])
+    results = (message for message in recorded if message.type == "tool")
+    calls = []
+
+    def answer(prompt):
+        if (at := next(replies, None)) is None:
+            return "Goodbye."
+        calls.append((prompt, recorded[:at], recorded[at]))
+        return recorded[at].model_copy()
+
+    tools = [
+        StructuredTool(name=f["name"], description=f["description"], args_schema=f["parameters"])
+        for f in (tool["function"] for tool in run["tools"])
+    ]
+    recorded_result = wrap_tool_call(lambda *_: next(results).model_copy(), name="Recorded")
+    summarizer = Model(reply=lambda prompt: "The customer and the agent discussed a booking.")
+    with contestant(summarizer, AIRLINE_WINDOW, prompt_size([system], run["tools"])) as middleware:
+        agent = _agent(Model(reply=answer), recorded_result, middleware, tools=tools, system=system)
+        failures = (_failure(agent, [message]) for message in recorded if message.type == "human")
+        return calls, next(filter(None, failures), None)
+
+
+def bad_summarisers(contestant):
+    """Take turns across one compaction, with a summariser that is slow or broken."""
+    released = threading.Event()
+
+    def fail(prompt):
+        raise TimeoutError("The request timed out.")
+
+    def late(seconds):
+        return lambda prompt: released.wait(seconds) or keep_facts(prompt)
+
+    def turns(summarize):
+        released.clear()
+        seconds, failed, prompts = [], 0, []
+        with contestant(Model(reply=summarize), WINDOW) as middleware:
+            reply = small_talk(random.Random(0), 7)
+            agent = _agent(Model(reply=lambda prompt: prompts.append(prompt) or reply), middleware)
+            for turn in range(1, 43):
+                start = time.perf_counter()
+                failed += bool(_failure(agent, user_turn(turn)))
+                seconds.append(time.perf_counter() - start)
+            released.set()
+        return seconds[1:], f"{failed} failed, {len(facts_in(prompts[-1]))} of 4 facts"
+
+    def slowest_turn(wait):
+        """Take each turn's least time of three, as whatever else the machine does only adds."""
+        return round(1000 * max(map(min, *(turns(late(wait))[0] for _ in range(3)))))
+
+    return {
+        "slowest turn, ms": slowest_turn(0),
+        "with a 2 s summariser, ms": slowest_turn(2),
+        "with one that hangs for 10 s, ms": slowest_turn(10),
+        "one that raises": turns(fail)[1],
+        "one that returns nothing": turns(lambda prompt: "")[1],
+    }
+
+
+def _agent(model, *middleware, tools=(), system=SYSTEM):
+    return create_agent(
+        model, tools, system_prompt=system, middleware=middleware, checkpointer=InMemorySaver()
+    )
+
+
+def _failure(agent, messages):
+    try:
+        agent.invoke({"messages": messages}, CONFIG, durability="exit")
+    except Exception as error:
+        return type(error).__name__
+    return None
+
+
+def _strings(value):
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+    elif isinstance(value, str):
+        yield value
+
+
+def measure(folder, *, quick=False):
+    runs = [record.value for record in read_records(Path(folder) / "tau-airline.jsonl.gz")]
+    turns, runs = (100, runs[::10]) if quick else (300, runs)
+    everyone = {OURS: ours, **PEERS}
+    timed = {OURS: ours_in_background, **({} if quick else PEERS)}
+    return {
+        "long chat": {
+            **{name: long_chat(each, turns) for name, each in everyone.items()},
+            f"{OURS}, by the agent's model": long_chat(ours, turns, agent_summarises=True),
+        },
+        "backlog": {name: backlog(each) for name, each in everyone.items()},
+        "tau-airline": {name: airline(each, runs) for name, each in everyone.items()},
+        "bad summarisers": {name: bad_summarisers(each) for name, each in timed.items()},
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--quick", action="store_true")
+    arguments = parser.parse_args()
+    print(table(measure(arguments.folder, quick=arguments.quick)))
