@@ -6,6 +6,8 @@ import sys
 from contextlib import contextmanager
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage
@@ -23,7 +25,7 @@ from langgraph_context.gpu.geometry import Geometry
 from langgraph_context.gpu.probes.ram import read_ram, resident_bytes
 from langgraph_context.gpu.settings import GuardSettings
 from tests.gpu.conversations import THREAD, Calls, history, sentence
-from tests.gpu.fakes import LLAMA_8B, wait_for
+from tests.gpu.fakes import LLAMA_8B, Card, wait_for
 from tests.gpu.mock_servers import MockLlamaCpp, MockOllama, MockVllm, size_of
 
 QUICK = {"poll_seconds": 0.005, "timeout_seconds": 30}
@@ -47,9 +49,9 @@ def words_in(messages):
 
 
 def manager(model=None, *, window=None, database=None, **guard):
-    settings = GuardSettings(**QUICK | guard)
+    guard = GuardSettings(**QUICK | guard)
     return ContextManager(
-        model, window=window, database=database, summarizer="extractive", guard=settings
+        model, window=window, database=database, summarizer="extractive", guard=guard
     )
 
 
@@ -122,13 +124,28 @@ def test_resizing_reaches_ollama_and_keeps_every_message(card):
     assert [message.text for message in state["messages"]] == sent
 
 
+@settings(max_examples=10)
+@given(st.lists(st.sampled_from([0.1, 0.82, 0.91, 0.96]), min_size=2, max_size=4))
+def test_any_run_of_resizes_keeps_every_message_and_each_prompt_fits(shares):
+    card, calls, sent = Card(), Calls(), []
+    with manager(window=4096, probe=card, min_window=1024) as ctx:
+        agent = agent_of(ctx, LocalModel(callbacks=[calls]))
+        for turn, share in enumerate(shares):
+            card.set(used=share)
+            new = history(15, 100, start=100 * turn)
+            state = agent.invoke({"messages": new}, THREAD)
+            sent += [*(message.text for message in new), "Noted."]
+            assert ctx.estimate_tokens(calls.prompts[-1]) <= ctx.guard.status().window
+    assert [message.text for message in state["messages"]] == sent
+
+
 @pytest.mark.parametrize("is_async", [False, True])
 async def test_a_model_that_runs_out_of_memory_is_called_again_with_less(card, is_async):
     calls = Calls()
     with manager(window=16_000, probe=card) as ctx:
         agent = agent_of(ctx, LocalModel(most_words=5000, callbacks=[calls]))
-        given = {"messages": history(91, 100)}
-        state = await agent.ainvoke(given, THREAD) if is_async else agent.invoke(given, THREAD)
+        asked = {"messages": history(91, 100)}
+        state = await agent.ainvoke(asked, THREAD) if is_async else agent.invoke(asked, THREAD)
     assert (len(calls.errors), len(calls.replies), len(state["messages"])) == (1, 1, 92)
 
 
@@ -206,13 +223,13 @@ def balloon():
 def test_real_ram_pressure_takes_the_guard_through_every_level_and_back(database_url, heard):
     calls, said, seen = Calls(), [], []
     limit = resident_bytes() * 3 // 2 + 800 * MIB
-    settings = {
+    guard = {
         "probe": lambda: read_ram(limit),
         "geometry": Geometry.uniform(layers=4, kv_heads=1, head_dim=64),
         "buffer_bytes": MIB,
         "poll_seconds": 0.02,
     }
-    with manager(window=8192, database=database_url, **settings) as ctx, balloon() as grow:
+    with manager(window=8192, database=database_url, **guard) as ctx, balloon() as grow:
         ctx.subscribe(heard.append)
         agent = agent_of(ctx, LocalModel(callbacks=[calls]), ctx.checkpointer)
 
