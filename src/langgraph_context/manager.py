@@ -140,6 +140,7 @@ class ContextManager:
                 require_tenant=require_tenant,
                 events=events,
                 thread_messages=self._tiers.thread_messages,
+                first_seen=self._tiers.first_seen,
             )
             if dispatcher:
                 dispatcher.take_over(opened.jobs)
@@ -312,7 +313,8 @@ class ContextManager:
 
     def export(self, tenant_id: object, user_id: object = None) -> dict[str, Any]:
         """Return, as JSON, everything that is stored of a user, or of a whole tenant."""
-        return self._erasure.export(self._scope(tenant_id=tenant_id, user_id=user_id))
+        scope = self._scope(tenant_id=tenant_id, user_id=user_id)
+        return self._erasure.export(scope, self.ageing)
 
     def erase(self, tenant_id: object, user_id: object = None) -> dict[str, int]:
         """Erase for good everything of a user, or of a whole tenant. Return how much that was."""

@@ -50,6 +50,11 @@ class StreamingFakeModel(FakeModel):
             yield ChatGenerationChunk(message=AIMessageChunk(f"{word} "))
 
 
+def summariser(reply="SUMMARY-TEXT", kind=FakeModel, **options):
+    """Return a model whose window takes any test's backlog in one request."""
+    return kind(reply=reply, profile={"max_input_tokens": 100_000}, **options)
+
+
 def scripted(*replies):
     """Return a `reply` that gives these in turn, raising any that is an exception."""
     remaining = list(replies)

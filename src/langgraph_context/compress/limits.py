@@ -78,7 +78,7 @@ class Limits:
 
     def aiming_at(self, target: int) -> Self:
         """Return the limits of a compaction that is asked to leave `target` tokens."""
-        target = max(0, min(target, self.relieved))
+        target = max(0, min(target, self.trigger))
         return replace(
             self,
             target=target,

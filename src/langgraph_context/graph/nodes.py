@@ -103,22 +103,18 @@ class Nodes:
 
     def working_context(self, state: Any) -> WorkingContext:
         """Return the prompt with its receipt."""
-        return self._pipeline.render(self._planned(state))
+        return self._rendered(state).work
 
     def generation(self, state: Any) -> "Reserved":
         """Give the prompt to a `with` or `async with` block that holds the guard's reservation."""
-        call = self._planned(state)
-        return Reserved(
-            self._pipeline, Generation(self._pipeline, call, self._pipeline.render(call))
-        )
+        return Reserved(self._pipeline, self._rendered(state))
 
     def can_generate(self, state: Any) -> bool:
         """Say whether memory allows this call now, so that an edge can route to another model."""
         if is_answered(self._messages(state)):
             return True
-        call = self._planned(state)
-        tokens = Generation(self._pipeline, call, self._pipeline.render(call)).tokens
-        return self._pipeline.gpu.can_generate(tokens, call.agent.model)
+        generation = self._rendered(state)
+        return self._pipeline.gpu.can_generate(generation.tokens, generation.call.agent.model)
 
     acan_generate = async_twin(can_generate)
 
@@ -155,6 +151,15 @@ class Nodes:
             return update_for(state, call)
 
         return Node(name, run_step)
+
+    def _rendered(self, state: Any) -> Generation:
+        pipeline, call = self._pipeline, self._planned(state)
+        before = call.plan
+        work = pipeline.render(call)
+        if call.plan.past is not before.past or call.plan.turn.shortened != before.turn.shortened:
+            # The plan was out of date. This node cannot store the new one, so the process does.
+            pipeline.conversations.remember(call.scope, call.opening, call.agent, call.plan)
+        return Generation(pipeline, call, work)
 
     def _planned(self, state: Any, agent: Agent | None = None) -> Call:
         """Open the call that the steps have prepared."""

@@ -52,10 +52,10 @@ class Conversations:
             self._cache[key] = known
         return log, known.opening
 
-    def last_call(self, scope: Scope, opening: str, agent: str) -> tuple[Agent, Plan] | None:
+    def last_plan(self, scope: Scope, opening: str, agent: str) -> Plan | None:
         with self._lock:
             known = self._cache.get(_key(scope, opening))
-            return known.plans.get(agent) if known else None
+            return known.plans[agent][1] if known and agent in known.plans else None
 
     def remember(self, scope: Scope, opening: str, agent: Agent, plan: Plan) -> None:
         with self._lock:

@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from langgraph_context.pipeline.steps import Pipeline
 from langgraph_context.scope import Scope
+
+if TYPE_CHECKING:
+    from langgraph_context.ageing.service import Ageing
 
 EXPORT_FORMAT = "langgraph-context/export"
 EXPORT_VERSION = 1
@@ -26,7 +29,7 @@ class Erasure:
         if self._tiers.has_database:
             self._tiers.sessions.erasers.append(self._erase_thread)
 
-    def export(self, scope: Scope) -> dict[str, Any]:
+    def export(self, scope: Scope, ageing: "Ageing") -> dict[str, Any]:
         sessions, memory = self._tiers.sessions, self._tiers.memory
         tenant_id = scope.tenant or None
         listed = sessions.list_sessions(tenant_id=tenant_id, user_id=scope.user_id, limit=None)
@@ -41,7 +44,7 @@ class Erasure:
             "exported_at": datetime.now(UTC).isoformat(timespec="seconds"),
             "tenant_id": tenant_id,
             "user_id": scope.user_id,
-            "sessions": [sessions.export_session(t, tenant_id=tenant_id) for t in threads],
+            "sessions": [ageing.export_whole(t, tenant_id=tenant_id) for t in threads],
             "compactions": {t: [asdict(entry) for entry in log] for t, log in logs.items() if log},
             "memories": list(memory.export(scope.tenant, scope.user_id)),
             "passages": list(memory.export_passages(scope.tenant, scope.user_id)),

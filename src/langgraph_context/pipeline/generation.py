@@ -85,7 +85,7 @@ class Generation:
         if overflow := overflow_of(error):
             call.plan = after_overflow(call.plan, overflow)
             if window := call.plan.turn.learned_window:
-                pipeline.stated_windows[pipeline.model_key(call)] = window
+                pipeline.stated_windows.add(call.scope, call.agent.model, window)
         elif is_thinking_mismatch(error) and any(map(has_thinking, self.work.messages)):
             plan = call.plan.but(binds_thinking=True).without_thinking(0, len(call.log))
             call.plan = plan.degrading("The provider refused earlier thinking, so none was sent.")

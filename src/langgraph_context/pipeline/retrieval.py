@@ -31,7 +31,12 @@ def retrieve(call: Call, tiers: Tiers) -> None:
     if turn.pressure == "emergency":
         call.plan = call.plan.with_recalls({}, log)
         return
-    if not tiers.recalls or request is None or request < turn.length or request in turn.recalls:
+    if not tiers.recalls or request is None:
+        return
+    if request == len(log) - 1:
+        # Nothing has answered it yet, so what an earlier attempt recalled binds nobody.
+        call.plan = call.plan.with_recalls({**turn.recalls, request: ()}, log)
+    elif request < turn.length or request in turn.recalls:
         return
     call.plan = _without_spent_recalls(call, request)
     view = call.planner.view(call.plan)

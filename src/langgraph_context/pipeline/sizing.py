@@ -1,11 +1,15 @@
 """How large a prompt may be: from the settings, the model, and what its provider has said."""
 
+import threading
 from dataclasses import dataclass, replace
+
+from cachetools import TTLCache
 
 from langgraph_context.errors import ConfigurationError
 from langgraph_context.models.failures import Overflow
 from langgraph_context.models.profile import ModelProfile
 from langgraph_context.models.usage import reported_input_tokens
+from langgraph_context.scope import Scope
 from langgraph_context.working.budget import TIERS, Budget, check_size, tier_window
 from langgraph_context.working.calibration import Calibration
 from langgraph_context.working.log import Log
@@ -16,6 +20,10 @@ from langgraph_context.working.plan import Plan
 _KNOWN_EXCESS = 0.9
 _UNKNOWN_EXCESS = 0.7
 _MARGIN = 0.97
+
+_LESSONS = 1024
+# A server may be given a larger window, so a lesson is put to the test again after this long.
+_LESSON_SECONDS = 3600
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -84,6 +92,25 @@ class Size:
             max_window=most if window < most else None,
             calibration=plan.turn.calibration.within(budget.prompt),
         )
+
+
+class Lessons:
+    """The windows that refusals have taught, by tenant and model."""
+
+    def __init__(self) -> None:
+        self._windows: TTLCache[object, int] = TTLCache(_LESSONS, _LESSON_SECONDS)
+        self._lock = threading.Lock()
+
+    def get(self, scope: Scope, model: ModelProfile) -> int | None:
+        with self._lock:
+            return self._windows.get(self._key(scope, model))
+
+    def add(self, scope: Scope, model: ModelProfile, window: int) -> None:
+        with self._lock:
+            self._windows[self._key(scope, model)] = window
+
+    def _key(self, scope: Scope, model: ModelProfile) -> object:
+        return scope.tenant, model.litellm_name or id(model.chat_model), model.base_url
 
 
 def for_model(plan: Plan, model: ModelProfile) -> Plan:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from cachetools import TTLCache
 from langchain_core.messages import BaseMessage
 
 from langgraph_context.compress.settings import CompactionSettings
@@ -19,7 +18,7 @@ from langgraph_context.pipeline.compaction import Compactor
 from langgraph_context.pipeline.conversations import Conversations
 from langgraph_context.pipeline.output import working_context
 from langgraph_context.pipeline.retrieval import retrieve
-from langgraph_context.pipeline.sizing import Size, calibrated
+from langgraph_context.pipeline.sizing import Lessons, Size, calibrated
 from langgraph_context.pipeline.tiers import Tiers
 from langgraph_context.scope import Scope
 from langgraph_context.sessions.code import contains_code
@@ -35,7 +34,6 @@ log = Logger(__name__)
 Observer = Callable[[Call, WorkingContext], None]
 
 _MAX_RECOUNTS = 3
-_LESSON_SECONDS = 3600
 
 
 class Pipeline:
@@ -57,19 +55,17 @@ class Pipeline:
         self.conversations = Conversations()
         self.observers: list[Observer] = []
         #: The windows that providers have stated in refusals, so that other threads are spared one.
-        self.stated_windows: TTLCache[tuple[object, ...], int] = TTLCache(1024, _LESSON_SECONDS)
+        self.stated_windows = Lessons()
 
     def open(
         self, scope: Scope, agent: Agent, messages: object, plan: Plan | None = None, **known: Any
     ) -> Call:
-        """Begin a call, with no I/O. Where `plan` is not this log's, use the one remembered."""
+        """Begin a call, with no I/O. This process may remember a later plan than the one given."""
         counter = counter_for(agent.model, self.counting)
         conversation, opening = self.conversations.read(scope, as_items(messages), counter)
-        if plan is None or not conversation.begins_with(plan.turn.length, plan.turn.digest):
-            _, last = self.conversations.last_call(scope, opening, agent.key) or (None, None)
-            if last and (not plan or conversation.begins_with(last.turn.length, last.turn.digest)):
-                plan = last
-        plan = (plan or Plan()).checked_against(conversation)
+        plans = filter(None, [plan, self.conversations.last_plan(scope, opening, agent.key)])
+        plan = max(plans, key=lambda each: each.reach(conversation), default=Plan())
+        plan = plan.checked_against(conversation)
         call = Call(
             scope=scope,
             agent=agent,
@@ -115,7 +111,9 @@ class Pipeline:
         if window is None and agent.window:
             window = min(agent.window, agent.model.window or agent.window)
         plan = self.size.applied(call.plan, agent.model, window=window, cap=call.cap)
-        if (stated := self.stated_windows.get(self.model_key(call))) and stated < plan.turn.window:
+        if (
+            stated := self.stated_windows.get(call.scope, agent.model)
+        ) and stated < plan.turn.window:
             plan = plan.but(learned_window=stated)
             plan = self.size.applied(plan, agent.model, window=window, cap=call.cap)
         plan = plan.but(
@@ -193,10 +191,6 @@ class Pipeline:
             )
         if call.saved_as and self.tiers.has_database and contains_code(text_of(reply)):
             self.tiers.snapshot(call, "code", unsaved)
-
-    def model_key(self, call: Call) -> tuple[object, ...]:
-        model = call.agent.model
-        return call.scope.tenant, model.litellm_name or id(model.chat_model), model.base_url
 
     def _counted_exactly(self, call: Call, work: WorkingContext) -> WorkingContext:
         """Correct our count by the server's or the provider's, and shrink if that is too high."""

@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from cachetools import LRUCache
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
@@ -25,6 +24,7 @@ from langgraph_context.models.counting import CountingSettings, counter_for
 from langgraph_context.models.profile import ModelProfile, profile_of
 from langgraph_context.pipeline.call import Call
 from langgraph_context.pipeline.output import working_context
+from langgraph_context.pipeline.sizing import Lessons
 from langgraph_context.scope import Scope
 from langgraph_context.working.log import Log
 
@@ -91,7 +91,7 @@ class Summaries:
         self._is_extractive = summarizer == EXTRACTIVE
         self._main = None if self._is_extractive or summarizer is None else _writer(summarizer)
         self._fast = _writer(settings.fast_summarizer) if settings.fast_summarizer else None
-        self._learned_windows: LRUCache[tuple[str, str, int], int] = LRUCache(256)
+        self._learned_windows = Lessons()
 
     def writer_for(self, agent: ModelProfile | None, *, fast: bool = False) -> ModelProfile | None:
         """Return the model that summarises for an agent, or None if summaries are extractive."""
@@ -157,6 +157,7 @@ class Summaries:
         is_own = _is_same(writer, setting.agent)
         cached = setting.cached_prompt if is_own and base is setting.base else None
         summarizer = self._summarizer(writer, order, log, setting, deadline, is_own=is_own)
+        window = summarizer.window
         try:
             for stop in _stages(log, base.cut, order.cut, summarizer.window * _STAGE_WINDOWS):
                 written = summarizer.summarize(
@@ -180,8 +181,8 @@ class Summaries:
                 self.jobs.forgive(scope, order.digest)
                 cached = None
         finally:
-            if summarizer.window < self._first_window(writer, order):
-                self._learned_windows[_identity(scope, writer)] = summarizer.window
+            if summarizer.window < window:
+                self._learned_windows.add(scope, writer, summarizer.window)
 
     def _summarizer(
         self,
@@ -196,7 +197,7 @@ class Summaries:
         # The agent's window, where it is the same model: another would make Ollama reload it.
         asked = order.window if is_own else self._settings.summarizer_window
         served = self._guard.assess(writer, window=asked, resizable=True).window
-        window = served or self._first_window(writer, order)
+        window = served or self._settings.summarizer_window or writer.window or order.window
         client = writer.chat_model or chat_model(
             writer.litellm_name, request_timeout=deadline.seconds
         )
@@ -210,13 +211,10 @@ class Summaries:
             config = child_config(setting.config)
             return ask(model, request, config=config, deadline=deadline, loop=setting.loop)
 
-        window = min(window, self._learned_windows.get(_identity(order.scope, writer), window))
+        window = min(window, self._learned_windows.get(order.scope, writer) or window)
         return Summarizer(
             send, window=window, counter=log.counter, prompt=self._settings.summary_prompt
         )
-
-    def _first_window(self, writer: ModelProfile, order: Order) -> int:
-        return self._settings.summarizer_window or writer.window or order.window
 
 
 def name_of(writer: ModelProfile | None) -> str:
@@ -231,10 +229,6 @@ def _writer(model: object) -> ModelProfile:
 
 def _is_same(one: ModelProfile | None, other: ModelProfile | None) -> bool:
     return bool(one and other and one.chat_model is other.chat_model and one.name == other.name)
-
-
-def _identity(scope: Scope, writer: ModelProfile) -> tuple[str, str, int]:
-    return scope.tenant, writer.litellm_name, id(writer.chat_model)
 
 
 def _with_tools(client: Any, tools: tuple[dict[str, Any], ...]) -> Any:

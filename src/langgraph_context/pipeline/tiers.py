@@ -2,10 +2,12 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
 from langchain_core.messages import BaseMessage
 
+from langgraph_context.ageing.levels import Aged
 from langgraph_context.errors import ConfigurationError, ContextError
 from langgraph_context.pipeline.call import Call
 from langgraph_context.scope import Scope
@@ -68,10 +70,23 @@ class Tiers:
 
     def notices(self, scope: Scope, *, is_running: bool) -> tuple[str, ...]:
         """Return what a stored thread's user should be told."""
-        if is_running:
+        sessions, tenant_id = self.sessions, scope.tenant or None
+        if (session := sessions.get_session(scope.thread_id, tenant_id=tenant_id)) is None:
             return ()
-        recovery = self.sessions.recovery(scope.thread_id, tenant_id=scope.tenant or None)
-        return (recovery.message,) if recovery else ()
+        notices = []
+        if aged := Aged.of(session.marks):
+            level = aged.level.replace("_", " ")
+            notices.append(f"This thread was aged to its {level}. The archive has it whole.")
+        if session.status == "unfinished" and not is_running:
+            recovery = sessions.recovery(scope.thread_id, tenant_id=tenant_id)
+            notices += [recovery.message] if recovery else []
+        return tuple(notices)
+
+    def first_seen(self, tenant: str, thread_id: str) -> dict[str, datetime]:
+        """Return when each of a thread's messages was first stored, by its id."""
+        messages = self.thread_messages(tenant, thread_id) or []
+        times = self.sessions.first_seen(thread_id, tenant_id=tenant or None) if messages else []
+        return {m.id: time for m, time in zip(messages, times, strict=False) if m.id}
 
     def embed_quickly(self, texts: Sequence[str]) -> Any:
         """Embed, if an embedder is at hand and quick. Otherwise return None."""

@@ -12,6 +12,7 @@ Block = str | dict[str, Any]
 PINNED = "context_pinned"
 COMMAND = "context_command"
 
+_PYDANTIC_SLOTS = ("__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
 _TEXT_BLOCKS = frozenset({"text", "input_text", "output_text"})
 _THINKING_BLOCKS = frozenset({"thinking", "redacted_thinking", "reasoning", "reasoning_content"})
 
@@ -66,7 +67,11 @@ def created_at(message: BaseMessage) -> datetime | None:
 def copy_data(value: Any) -> Any:
     """Copy nested lists and dicts, sharing their leaves. Far cheaper than `deepcopy`."""
     if type(value) is dict:
-        return {key: copy_data(item) for key, item in value.items()} if value else {}
+        copy = value.copy()
+        for key, item in value.items():
+            if type(item) in (dict, list):
+                copy[key] = copy_data(item) if item else item.copy()
+        return copy
     if type(value) is list:
         return [copy_data(item) for item in value] if value else []
     return value
@@ -74,8 +79,12 @@ def copy_data(value: Any) -> Any:
 
 def copy_message(message: M) -> M:
     """Return a copy that no edit of the original can reach."""
-    copy = message.model_copy()
-    copy.__dict__.update(copy_data(message.__dict__))
+    # Pydantic's own copy takes three times as long, and every prompt copies all of its messages.
+    copy = object.__new__(type(message))
+    object.__setattr__(copy, "__dict__", copy_data(message.__dict__))
+    for slot in _PYDANTIC_SLOTS:
+        value = getattr(message, slot)
+        object.__setattr__(copy, slot, None if value is None else value.copy())
     return copy
 
 

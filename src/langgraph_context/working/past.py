@@ -38,7 +38,7 @@ def _note(summary: str, quotes: list[str], names: list[str]) -> str:
     lines = []
     if summary:
         # A summary may repeat what a tool returned, so it must not be able to pose as the user.
-        lines.append(_sealed(as_data(summary)))
+        lines.append(_sealed(as_data(f"\n{summary}").lstrip()))
     if names:
         lines.append(f"Identifiers seen: {_sealed(' '.join(names))}")
     if quotes:

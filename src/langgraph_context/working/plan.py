@@ -192,6 +192,10 @@ class Plan:
         """Say whether two plans make the same choices, and so give the same prompt."""
         return _choices(self) == _choices(other)
 
+    def reach(self, log: Log) -> int:
+        """Return how much of this log the last prompt saw, or -1 if it saw another."""
+        return self.turn.length if log.begins_with(self.turn.length, self.turn.digest) else -1
+
     def is_for(self, log: Log) -> bool:
         """Say whether the last prompt was compiled for exactly this log."""
         return self.turn.length == len(log) and self.turn.digest == log.digest()

@@ -90,10 +90,21 @@ class _Renderer:
         )
 
     def _round(self, current: Round) -> list[Piece]:
-        at = current.position
+        at, dialect = current.position, self.frame.dialect
+        memo = self.log.entries[at].memo
+        is_plain = not (current.results or at in self.turn.recalls or at in self.turn.shortened)
+        # Most messages are sent as they are in prompt after prompt.
+        if (
+            is_plain
+            and (known := memo.get("plain"))
+            and (known[0] is dialect or known[0] == dialect)
+        ):
+            return [known[1]]
         first = self._from_log(at, at)
         if repair.is_empty(first.message):
             return []
+        if is_plain and not has_thinking(self.log.entries[at].message):
+            memo["plain"] = (dialect, first)
         if not isinstance(first.message, AIMessage):
             recalled = render_recalled(self.turn.recalls.get(at, ()), self.log)
             return [self._ours(HumanMessage(recalled), "recalled"), first] if recalled else [first]

@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from langgraph_context.working.identifiers import identifiers
+from langgraph_context.working.identifiers import likeliest_identifiers
 from langgraph_context.working.log import Entry
 from langgraph_context.working.messages import block_text, blocks_of, is_thinking
 from langgraph_context.working.repair import with_calls, with_content
@@ -55,7 +55,7 @@ def head_and_tail(text: str, limit: int, count: Count, *, how_to_read: str = "")
 
     allowance = min(int(limit * _IDENTIFIER_SHARE), _MAX_IDENTIFIER_TOKENS)
     sure_to_stay = largest_fitting(build, len(text), limit - allowance, count)
-    lost = [name for name in identifiers(text) if name not in sure_to_stay]
+    lost = [name for name in likeliest_identifiers(text) if name not in sure_to_stay]
     listed = _listed(lost, allowance, count)
     shortened = largest_fitting(lambda size: build(size, listed), len(text), limit, count)
     return shortened if count(shortened) <= limit else sure_to_stay
@@ -93,7 +93,7 @@ def shortened(entry: Entry, limit: int, counter: TokenCounter, *, readable: bool
 def masked(entry: Entry, counter: TokenCounter, *, readable: bool) -> BaseMessage:
     """Return a tool result's placeholder, which keeps the identifiers that it held."""
     allowance = min(int(entry.tokens * _IDENTIFIER_SHARE), _MAX_IDENTIFIER_TOKENS)
-    listed = _listed(identifiers(entry.text), allowance, counter.text)
+    listed = _listed(likeliest_identifiers(entry.text), allowance, counter.text)
     how_to_read = _how_to_read(entry, readable)
     return with_content(
         entry.message, f"[An old result of {entry.tokens:,} tokens is hidden.{listed}{how_to_read}]"
