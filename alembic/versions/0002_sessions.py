@@ -21,12 +21,14 @@ VALUE = "type text NOT NULL, blob bytea NOT NULL"
 TABLES = {
     # Every writer of a thread locks its row here. `epoch` changes whenever messages are deleted,
     # which tells each process to forget what it had cached. `messages` is null while a delta
-    # channel holds them, and `head` until the first checkpoint arrives.
+    # channel holds them, and `head` until the first checkpoint arrives. `amendment` changes when
+    # the head is edited in place, so that a run which loaded it before is refused.
     "sessions": f"""
         {THREAD},
         epoch uuid NOT NULL DEFAULT gen_random_uuid(),
         revision bigint NOT NULL DEFAULT 0,
         head text COLLATE "C",
+        amendment text,
         status text NOT NULL DEFAULT 'finished',
         interrupted_at text COLLATE "C",
         user_ids text[] NOT NULL DEFAULT '{{}}',

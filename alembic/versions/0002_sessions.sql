@@ -17,7 +17,7 @@ DECLARE
 BEGIN
     PERFORM set_config('langgraph_context.tenant', '=' || tenant, true);
     LOOP
-        SELECT epoch, revision, head INTO session
+        SELECT epoch, revision, head, amendment INTO session
         FROM sessions WHERE tenant_id = tenant AND thread_id = thread FOR UPDATE;
         EXIT WHEN FOUND;
         INSERT INTO sessions (tenant_id, thread_id) VALUES (tenant, thread) ON CONFLICT DO NOTHING;
@@ -25,7 +25,8 @@ BEGIN
     current_epoch := session.epoch;
     outcome := CASE
         WHEN (step ->> 'epoch')::uuid <> session.epoch THEN 'stale'
-        WHEN NOT step ? 'follows' OR step -> 'follows' ? coalesce(session.head, '') THEN 'saved'
+        WHEN NOT step ? 'follows' THEN 'saved'
+        WHEN step -> 'follows' ? concat(session.head, session.amendment) THEN 'saved'
         WHEN session.head IS NULL THEN 'deleted'
         ELSE 'overtaken'
     END;
@@ -34,7 +35,8 @@ BEGIN
     END IF;
 
     SELECT * INTO part
-    FROM json_to_record(contents) AS (messages json, links json, blobs json, writes json, checkpoint json);
+    FROM json_to_record(contents)
+        AS (messages json, links json, blobs json, writes json, checkpoint json);
 
     IF part.messages IS NOT NULL THEN
         INSERT INTO session_messages (tenant_id, thread_id, digest, identity, checksum, type, blob)
@@ -93,13 +95,13 @@ BEGIN
     SET versions = excluded.versions, metadata = excluded.metadata, run_id = excluded.run_id,
         type = excluded.type, blob = excluded.blob;
 
-    -- Only the head speaks for the session. A caller that names none is judged by its id.
+    -- Only the head speaks for the session. Outside a run, that is the one with the greatest id.
     IF ns <> '' OR NOT (step ? 'follows' OR step ? 'leads') AND id < session.head COLLATE "C" THEN
         step := step - 'session';
     END IF;
     UPDATE sessions AS s
-    SET (head, status, messages_key, messages, bytes, title_type, title) = (
-            SELECT head, status, messages_key, messages, bytes, title_type, title
+    SET (head, amendment, status, messages_key, messages, bytes, title_type, title) = (
+            SELECT head, amendment, status, messages_key, messages, bytes, title_type, title
             FROM jsonb_populate_record(s, coalesce(step -> 'session', '{}'))
         ),
         revision = revision + 1,
@@ -134,7 +136,7 @@ BEGIN
     END IF;
     RETURN QUERY
     SELECT thread, ns, c.checkpoint_id, c.parent_id, c.versions, c.metadata, c.type, c.blob,
-        s.epoch::text, s.head, s.messages_key,
+        s.epoch::text, concat(s.head, s.amendment), s.messages_key,
         (
             SELECT array_agg(b.fields)
             FROM jsonb_each_text(c.versions) AS v, LATERAL (

@@ -98,6 +98,7 @@ def draft(
         "metadata": safe_json(metadata),
         "session": {
             "head": checkpoint["id"],
+            "amendment": None,
             "status": _status(checkpoint, metadata),
             **_conversation(thread, values, blobs, metadata, key),
         },

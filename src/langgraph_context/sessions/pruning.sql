@@ -12,12 +12,13 @@ WHERE tenant_id = %(tenant)s AND thread_id = %(thread)s
 
 -- name: renew
 UPDATE sessions
-SET epoch = DEFAULT, head = NULL, interrupted_at = NULL, user_ids = DEFAULT, agent_id = NULL,
-    marks = DEFAULT
+SET epoch = DEFAULT, head = NULL, amendment = NULL, interrupted_at = NULL, user_ids = DEFAULT,
+    agent_id = NULL, marks = DEFAULT
 WHERE tenant_id = %(tenant)s AND thread_id = %(thread)s;
 
 -- name: behead
-UPDATE sessions SET head = NULL, messages = 0, bytes = 0, title_type = NULL, title = NULL
+UPDATE sessions SET head = NULL, amendment = NULL, messages = 0, bytes = 0,
+    title_type = NULL, title = NULL
 WHERE tenant_id = %(tenant)s AND thread_id = %(thread)s;
 
 -- name: threads_of_runs

@@ -115,6 +115,8 @@ def update(
         draft = checkpoints.draft(thread, checkpoint, metadata, changed, key)
         if row and not drop_tasks:
             del draft.step["session"]["status"]
+        if row and row.id == draft.id:
+            draft.step["session"]["amendment"] = f"+{version}"
         checkpoints.write(
             thread, draft, "", parent_id, leads=True, user_id=user_id, agent_id=agent_id
         )
