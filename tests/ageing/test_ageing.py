@@ -110,6 +110,17 @@ def test_snapshots_from_before_and_after_ageing_come_back(ctx, tmp_path):
     assert ctx.sessions.snapshots.load(SCOPE, second.id).messages == aged
 
 
+def test_a_thread_that_was_brought_back_starts_its_days_again(ctx, tmp_path):
+    seed(ctx)
+    document = ctx.sessions.export_session("t", tenant_id="acme")
+    del document["checksum"]
+    document["session"]["last_active"] = in_days(-400).isoformat()
+    ctx.sessions.import_session(document, tenant_id="acme", overwrite=True)
+    assert age(ctx, tmp_path, 0).counts == {"aged": 1}
+    ctx.ageing.bring_back("t", tenant_id="acme")
+    assert [age(ctx, tmp_path, days).counts for days in (29, 31)] == [{"kept": 1}, {"aged": 1}]
+
+
 def test_a_thread_that_was_cleared_since_stays_cleared(ctx, tmp_path):
     seed(ctx)
     age(ctx, tmp_path, 31)

@@ -9,8 +9,6 @@ from langgraph_context.ageing.levels import AGED, BROUGHT_BACK, Aged
 from langgraph_context.ageing.registry import Registry
 from langgraph_context.errors import ConflictError, CorruptionError, StorageError
 from langgraph_context.scope import Scope
-from langgraph_context.sessions import catalogue, pruning, snapshots, state, transfer
-from langgraph_context.sessions.session import PLAN_KEY, SavedState, Snapshot
 from langgraph_context.sessions.store import SessionStore
 
 
@@ -28,36 +26,21 @@ class Originals:
         return documents.whole(current, self._read(scope, aged, archive) if aged else None)
 
     def bring_back(self, scope: Scope, current: Document, whole: Document) -> None:
-        """Store the whole form of an aged thread, in one transaction.
-
-        An import would also replace the state of subgraphs and the other channels, which ageing
-        left in place and which JSON does not carry exactly.
-        """
-        exported = transfer.read(whole)
-        header, entries = exported.session, [*exported.messages, *exported.earlier_messages]
-        pool = [entry.message for entry in entries]
-        values = {name: value for name, value in exported.values.items() if name == PLAN_KEY}
-        values[header.messages_key] = pool[: len(exported.messages)]
-        thread = self.sessions._thread(scope.thread_id, scope.tenant or None)
+        """Store the whole form of an aged thread, unless that has changed. Other state stays."""
+        header = current["session"]
+        if header["status"] != "finished":
+            raise ConflictError(
+                f"Session {scope.thread_id!r} has a run under way. Finish it first."
+            )
+        # Without this time, the next run would age it again.
+        marks = {AGED: None, BROUGHT_BACK: datetime.now(UTC).isoformat()}
         self.forget_derived(scope)
-        with thread.locked():
-            session = catalogue.find(thread)
-            if session is None or session.revision != current["session"]["revision"]:
-                raise ConflictError(f"Session {thread.id!r} has changed meanwhile. Try again.")
-            if session.unfinished:
-                raise ConflictError(f"Session {thread.id!r} has a run under way. Finish it first.")
-            state.update(thread, values, key=header.messages_key, drop_tasks=True)
-            pruning.keep_head(thread)
-            for item in exported.snapshots:
-                held = [message for start, stop in item.ranges for message in pool[start:stop]]
-                told = item.model_dump(exclude={"id", "ranges", "plan"})
-                fields = {**told, "id": str(item.id), "checksum": "", "messages": len(held)}
-                saved = SavedState(Snapshot(**fields, thread_id=thread.id), held, item.plan)
-                snapshots.put_back(thread, saved)
-            state.set_first_seen(thread, pool, [entry.first_seen for entry in entries])
-            catalogue.backdate(thread, session.created_at, session.last_active, title=session.title)
-            # Or the next run would age it again.
-            catalogue.mark(thread, {AGED: None, BROUGHT_BACK: datetime.now(UTC).isoformat()})
+        self.sessions.import_session(
+            {**whole, "session": {**whole["session"], "marks": header["marks"] | marks}},
+            tenant_id=scope.tenant or None,
+            if_revision=header["revision"],
+            keep_state=True,
+        )
 
     def forget_derived(self, scope: Scope) -> None:
         """Drop a thread's summaries and index entries, which its next turn would make again.
