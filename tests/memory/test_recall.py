@@ -198,3 +198,21 @@ def test_erasing_a_thread_needs_no_embedder(open_tier, embedder):
     tier = open_tier()
     tier.erase_thread("acme", "t1")
     assert list(tier.export_passages("acme")) == []
+
+
+@pytest.mark.parametrize("text", ["Turn {}. The garden is quiet today.", "Is parcel {} in stock?"])
+def test_a_turn_like_every_other_recalls_nothing_unless_it_names_one(tier, wordy, text):
+    turns = [text.format(number) for number in range(100, 130)]
+    for each in (tier, wordy):
+        assert recalled(each, turns[:24], turns[29], recent=turns[24:29]) == ""
+        assert turns[7] in recalled(each, turns[:24], turns[7] + " Why?", recent=turns[24:29])
+
+
+def test_a_remark_recalls_less_than_a_question(wordy):
+    past = [f"The Lisbon trip, day {day}: we walked for hours." for day in range(100)]
+    past += chatter(1300)
+    remark, question = (
+        recall(wordy, past, text, room=2000)[1].tokens
+        for text in ("I miss the Lisbon trip.", "Tell me about the Lisbon trip.")
+    )
+    assert 400 < remark <= 500 < 1000 < question

@@ -13,6 +13,9 @@ B = 0.6
 #: Texts imagined beside the real ones, so that a word still counts among very few.
 SMOOTHING = 10
 
+_OFTEN = 5
+_OFTEN_SHARE = 0.04
+
 
 class WordIndex:
     """Scores are shares of what a text of average length with each term once would get."""
@@ -33,6 +36,12 @@ class WordIndex:
             self._postings[term].pop()
             if not self._postings[term]:
                 del self._postings[term]
+
+    def is_routine(self, terms: Collection[str]) -> bool:
+        """Say whether these terms are all said often, new numbers aside."""
+        often = max(_OFTEN, len(self._lengths) * _OFTEN_SHARE)
+        counts = ((term, len(self._postings.get(term, ()))) for term in terms)
+        return all(count >= often or (count <= 1 and term.isdigit()) for term, count in counts)
 
     def scores(self, terms: Collection[str], count: int) -> Vector:
         """Score the first `count` texts, as if there were no others."""

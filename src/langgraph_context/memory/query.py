@@ -22,6 +22,15 @@ _PLEASANTRIES = """
     안녕하세요 감사합니다 네 สวัสดี ขอบคุณ
 """
 _PLEASANT_TERMS = frozenset(terms(_PLEASANTRIES))
+# A question mark or particle, or a clause that opens as questions and requests do.
+_ASKS = re.compile(
+    r"[?？؟吗呢请]|(?:か|ください|까|나요|ไหม)\W{0,3}$"
+    r"|(?:^|[.!:;,\n] ?)(?:(?:please|now|and|so|also|[io]n|at|for) )?"
+    r"(?:wh(?:at|o|om|ose|en|ere|y|ich)"
+    r"|how|is|are|was|were|do|does|did|can|could|would|should|will|has|have|tell|remind|list|give"
+    r"|show|name|recall|recap|repeat|summari[sz]e|describe|explain|compare|find|mention|quote)\b",
+    re.IGNORECASE,
+)
 _ABOUT_ONESELF = re.compile(r"\b(?:i|me|my|we|our)\b")
 # A connective at the start, or a word that points at something said before.
 _LEANS_BACK = re.compile(
@@ -37,6 +46,8 @@ class Query:
     text: str
     terms: frozenset[str]
     periods: tuple[Period, ...] = ()
+    #: Whether it is a question or a request, rather than a remark.
+    asks: bool = True
     #: Taken off the value of each match. Context is only a guess at what was meant.
     doubt: float = 0.0
 
@@ -51,14 +62,14 @@ def queries_for(text: str, log: Log, today: date) -> list[Query]:
     text = _ends(text.strip(), _END_CHARACTERS)
     found = frozenset(terms(text))
     spoken = " ".join(words(text))
-    asks = text.endswith(("?", "？", "؟")) or spoken.endswith("more")
+    asks = bool(_ASKS.search(text))
     leans_back = bool(_LEANS_BACK.search(spoken))
     if is_small_talk(text) and not (asks and (leans_back or _ABOUT_ONESELF.search(spoken))):
         return []
-    queries = [Query(text=text, terms=found, periods=tuple(periods_in(text, today)))]
+    queries = [Query(text=text, terms=found, periods=tuple(periods_in(text, today)), asks=asks)]
     if leans_back and _is_short(text) and (context := _last_exchange(log, text)):
         joined = f"{context}\n{text}"
-        queries.append(Query(text=joined, terms=frozenset(terms(joined)), doubt=0.5))
+        queries.append(Query(text=joined, terms=frozenset(terms(joined)), asks=asks, doubt=0.5))
     return queries
 
 

@@ -40,6 +40,7 @@ _TOLD_WITHIN_DAYS = 2
 _MARGIN = 8.0
 _UNRELATED = 0.3
 _ABOVE_UNRELATED = 1.0
+_ENOUGH_TO_TELL = 16
 _BEST_MATCHES = 3
 _MOST_PASSAGES = 2000
 
@@ -77,9 +78,9 @@ def ranked(pool: Pool, matches: Sequence[Match]) -> tuple[list[int], Vector]:
         query = match.asked.query
         in_period = _in_period(pool, query)
         relevant = np.flatnonzero(pool.available & (match.relevant(TURN_FLOOR) | in_period))
-        if not len(relevant):
-            continue
         strength = match.strength
+        if not len(relevant) or (not in_period.any() and _is_generic(match, pool.available)):
+            continue
         # Whatever their length and speaker, the closest matches come back.
         leaders += _top(relevant, strength, _BEST_MATCHES)
         value = _CLOSENESS * match.filled + _WORDS * np.sqrt(match.words) + _context(pool, strength)
@@ -90,6 +91,19 @@ def ranked(pool: Pool, matches: Sequence[Match]) -> tuple[list[int], Vector]:
         values = np.maximum(values, value - value.max() - query.doubt)
     worthy = np.flatnonzero(np.isfinite(values))
     return list(dict.fromkeys([*leaders, *_top(worthy, values, _MOST_PASSAGES)])), values
+
+
+def _is_generic(match: Match, available: Flags) -> bool:
+    """Say whether much of the conversation matches about equally, the prompt's part included."""
+    strength = match.strength
+    if len(strength) < _ENOUGH_TO_TELL or available.all():
+        return False
+    best, best_words = strength[available].max(), match.words[available].max()
+    return bool(
+        best < strength[~available].max() + 0.4
+        and (strength > best / 1.3).mean() > 0.2
+        and (match.words > best_words - 0.2).mean() > 0.2
+    )
 
 
 def _least_value(value: Vector, strength: Vector, available: Flags) -> float:

@@ -29,6 +29,8 @@ from langgraph_context.working.recalled import Recalled
 T = TypeVar("T")
 
 _LEAST_ROOM = 32
+# Recalled text is never cached, so a remark gets a quarter of a question's room, or this.
+_REMARK_ROOM = 400
 # The first call may have to start the embedded server and migrate it.
 _FIRST_WAIT = 15.0
 
@@ -109,6 +111,8 @@ class Recaller:
         if not queries or not (sources or has_past):
             return Recall(degraded=tuple(degraded))
 
+        if not queries[0].asks:
+            room = min(room, max(_REMARK_ROOM, room // 4))
         by_vector = bool(sources) or self._observer.embeds(scope)
         questions = [self._asked(each, by_vector, degraded) for each in queries]
         generation = questions[0].embedded.generation if questions[0].embedded else None
@@ -162,7 +166,9 @@ def _choose(
     pool = index.pool(available).then(found.pool())
     newest = log.newest("user")
     asking = [at for at in index.at(-1 if newest is None else newest) if not available[at]]
-    matches = [_match(index, found, asked, asking) for asked in questions]
+    remark = None if questions[0].query.asks else questions[0].query
+    routine = remark and index.words.is_routine(remark.terms)
+    matches = [] if routine else [_match(index, found, asked, asking) for asked in questions]
     order, values = ranked(pool, matches)
 
     def turns() -> Iterator[Candidate]:
