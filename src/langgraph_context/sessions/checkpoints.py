@@ -10,7 +10,7 @@ from langgraph.checkpoint.serde.types import INTERRUPT, RESUME, TASKS, _DeltaSna
 
 from langgraph_context.postgres.queries import Queries
 from langgraph_context.postgres.text import safe_json, safe_text
-from langgraph_context.sessions.skeleton import LONG_TEXT, is_conversation
+from langgraph_context.sessions.skeleton import LONG_TEXT
 from langgraph_context.sessions.thread import Packed, Thread
 from langgraph_context.working.messages import is_command, text_of
 
@@ -221,10 +221,9 @@ def _conversation(
     if key not in values:
         return {}
     messages = values[key].value if isinstance(values[key], _DeltaSnapshot) else values[key]
+    messages = messages if isinstance(messages, list) else []
     if key not in blobs:  # unchanged on this branch, which need not be the one that was the head
-        count = len(messages) if isinstance(messages, list) else 0
-        return {"messages_key": key, "messages": count}
-    messages = messages if is_conversation(messages) else []
+        return {"messages_key": key, "messages": len(messages)}
     title_type, title = thread.serde.dumps_typed(title_of(messages))
     return {
         "messages_key": key,
