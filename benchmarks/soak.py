@@ -1,0 +1,148 @@
+"""Many tenants' threads from two processes, while the server, summariser and embedder fail.
+
+python -m benchmarks.soak [--quick]
+"""
+
+import argparse
+import os
+import signal
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor, wait
+from multiprocessing import get_context
+from pathlib import Path
+
+import psutil
+
+from benchmarks import grids
+from benchmarks.soak_agent import Load, Talker, foreign_marks, join, mark_of, serve, talkers
+from langgraph_context import ContextManager
+from langgraph_context.postgres.connections import connect
+from langgraph_context.postgres.embedded import EmbeddedServer
+from tests.support.embedders import WordEmbeddings
+
+FULL = Load(tenants=50, rounds=3, turns=3, restarts=4)
+QUICK = Load(tenants=3, rounds=2, turns=4, restarts=2)
+
+# An immediate stop, which leaves the server to recover from its log, and an orderly one.
+STOPS = (signal.SIGQUIT, signal.SIGINT)
+DOWN_SECONDS = 1
+
+DERIVED = """
+SELECT tenant_id, thread_id, text FROM langgraph_context.summaries
+UNION ALL SELECT tenant_id, thread_id, summary FROM langgraph_context.compactions
+UNION ALL SELECT tenant_id, thread_id, content FROM langgraph_context.passages
+"""
+UNEMBEDDED = "SELECT count(*) FROM langgraph_context.passages WHERE embedding IS NULL"
+
+LOAD = (
+    "acknowledged turns",
+    "prompts checked",
+    "prompts with a model's summary",
+    "prompts with text from elsewhere",
+    "degraded events",
+    "seconds",
+)
+FAULTS = ("server restarts", "summariser faults", "embedder faults", "turns refused and repeated")
+MUST_BE_ZERO = (
+    "turns lost",
+    "turns stored twice",
+    "turns out of order",
+    "leaks into prompts",
+    "leaks into storage",
+    "invalid prompts",
+    "prompts over budget",
+    "errors other than StorageError",
+    "passages left with no vector",
+    "threads left after close",
+    "sockets left after close",
+)
+
+
+def audit(acknowledged, log):
+    """Compare a thread's acknowledged turns, as ids of a message and its reply, with its log."""
+    counts = Counter(log)
+    promised = [message_id for turn in acknowledged for message_id in turn]
+    places = [log.index(message_id) for message_id in promised if counts[message_id]]
+    return {
+        "turns lost": sum(not all(map(counts.get, turn)) for turn in acknowledged),
+        "turns stored twice": sum(max(counts[each] for each in turn) > 1 for turn in acknowledged),
+        "turns out of order": int(places != sorted(places)),
+    }
+
+
+def restart(server, stop):
+    process = psutil.Process(server.pid)
+    os.kill(process.pid, stop)
+    while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+        time.sleep(0.05)
+    time.sleep(DOWN_SECONDS)
+    server.start()
+
+
+def drive(server, load):
+    """Run the two agents, and restart the server at even steps of their progress."""
+    url, spawn = server.start(), get_context("spawn")
+    done, restarts = spawn.Value("i", 0), 0
+    total = len(talkers(load)) * load.rounds * load.turns
+    with ProcessPoolExecutor(2, spawn, join, (spawn.Barrier(2), done)) as processes:
+        agents = [processes.submit(serve, url, load, side) for side in (0, 1)]
+        while wait(agents, 0.05).not_done:
+            if restarts < load.restarts and done.value >= total * (restarts + 1) / (
+                load.restarts + 1
+            ):
+                restart(server, STOPS[restarts % len(STOPS)])
+                restarts += 1
+    return restarts, [agent.result() for agent in agents]
+
+
+def inspect(url, load, turns):
+    """Read everything back with a manager that has seen none of it, and whose embedder works."""
+    found = Counter()
+    with ContextManager(database=url, embeddings=WordEmbeddings(model="words")) as ctx:
+        for talker in talkers(load):
+            log = ctx.sessions.get_session_messages(talker.thread, None, tenant_id=talker.tenant)
+            own = [ids for owner, _, ids in sorted(turns) if owner == talker]
+            found.update(audit(own, [message.id for message in log]))
+            found["leaks into storage"] += sum(foreign_marks(m.text, talker) for m in log)
+            ctx.search_memory(talker.tenant, "locker")
+        ctx.flush()
+    with connect(url) as conn:
+        for tenant, thread, text in conn.execute(DERIVED):
+            found["leaks into storage"] += foreign_marks(text, Talker(tenant, thread))
+        ((found["passages left with no vector"],),) = conn.execute(UNEMBEDDED)
+    return found
+
+
+def measure(quick=False):
+    load = QUICK if quick else FULL
+    with tempfile.TemporaryDirectory() as folder, EmbeddedServer(Path(folder) / "db") as server:
+        with ContextManager(
+            database=server.start(), embeddings=WordEmbeddings(model="words")
+        ) as ctx:
+            for talker in talkers(load):
+                fact = f"The spare key is in locker {mark_of(talker, 'memory')}."
+                ctx.store_memory(talker.tenant, None, fact, user_id=talker.user)
+        started = time.monotonic()
+        restarts, reports = drive(server, load)
+        seconds = round(time.monotonic() - started)
+        turns = [turn for acknowledged, _ in reports for turn in acknowledged]
+        counts = sum((counted for _, counted in reports), inspect(server.start(), load, turns))
+    counts.update(
+        {"acknowledged turns": len(turns), "server restarts": restarts, "seconds": seconds}
+    )
+    groups = {"Load": LOAD, "Faults": FAULTS, "Must be zero": MUST_BE_ZERO}
+    return {title: {name: counts[name] for name in names} for title, names in groups.items()}
+
+
+def table(results):
+    return grids.table(
+        {title: {name: {"count": n} for name, n in rows.items()} for title, rows in results.items()}
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    print(table(measure(parser.parse_args().quick)))

@@ -1,0 +1,222 @@
+"""One process of the soak: its users, its failing models, and the judge of its prompts."""
+
+import asyncio
+import logging
+import random
+import re
+import threading
+import time
+import traceback
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+from uuid import uuid4
+
+import psutil
+from langchain.agents import create_agent
+from langchain.tools import tool
+from langchain_core.messages import HumanMessage
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.config import get_config
+
+from benchmarks.filler import small_talk
+from langgraph_context import CompactionSettings, ContextManager
+from langgraph_context.errors import StorageError
+from tests.support.checker import prompt_size, violations
+from tests.support.embedders import WordEmbeddings
+from tests.support.models import FakeModel, calling, text_in
+
+WINDOW, REPLY = 1600, 200
+SUMMARY = "They went over their lockers"
+MOST_ATTEMPTS = 20
+PATIENCE_SECONDS = 1800
+
+_MARK = re.compile(r"LK-(org\d+)-(t\d)-(\w+)")
+_shared = {}
+
+
+class Load(NamedTuple):
+    """After each round of `turns`, every thread moves to the other process."""
+
+    tenants: int
+    rounds: int
+    turns: int
+    restarts: int
+
+
+class Talker(NamedTuple):
+    """All tenants use the same ids for their four threads, and for the two users who own them."""
+
+    tenant: str
+    thread: str
+
+    @property
+    def user(self):
+        return "ann" if self.thread in ("t0", "t1") else "bo"
+
+    @property
+    def config(self):
+        ids = {"tenant_id": self.tenant, "thread_id": self.thread, "user_id": self.user}
+        return {"configurable": ids}
+
+
+def talkers(load):
+    return [Talker(f"org{n}", f"t{thread}") for n in range(load.tenants) for thread in range(4)]
+
+
+def mark_of(talker, label):
+    return f"LK-{talker.tenant}-{talker.thread}-{label}"
+
+
+def owners_in(text):
+    return [Talker(tenant, thread) for tenant, thread, _ in _MARK.findall(text)]
+
+
+def foreign_marks(text, talker):
+    """Count what another tenant, or another user of this one, has said."""
+    return sum((o.tenant, o.user) != (talker.tenant, talker.user) for o in owners_in(text))
+
+
+@tool
+def read_notes() -> str:
+    """Read the notes."""
+    return small_talk(random.Random(0), 25)
+
+
+class Process:
+    def __init__(self, side):
+        self.counts, self.acknowledged = Counter(), []
+        self._random, self._lock = random.Random(side), threading.Lock()
+        self._schemas = [convert_to_openai_tool(read_notes)]
+
+    def count(self, name, amount=1):
+        with self._lock:
+            self.counts[name] += amount
+
+    def answer(self, prompt):
+        ids, text = get_config()["configurable"], text_in(prompt)
+        talker = Talker(ids["tenant_id"], ids["thread_id"])
+        self.count("prompts checked")
+        self.count("invalid prompts", bool(violations(prompt)))
+        self.count("prompts over budget", prompt_size(prompt, self._schemas) > WINDOW - REPLY)
+        self.count("leaks into prompts", foreign_marks(text, talker))
+        self.count("prompts with a model's summary", SUMMARY in text)
+        self.count("prompts with text from elsewhere", any(o != talker for o in owners_in(text)))
+        if prompt[-1].type == "human" and self._random.random() < 0.25:
+            return calling(("read_notes", {}, uuid4().hex))
+        return "Noted."
+
+    def summarise(self, prompt):
+        text = text_in(prompt)
+        if owners := owners_in(text):
+            self.count("leaks into prompts", foreign_marks(text, owners[0]))
+        fault = self._random.choice(["error", "silence", "hang", None, None, None])
+        self.count("summariser faults", fault is not None)
+        if fault == "error":
+            raise ConnectionError("503")
+        if fault == "hang":
+            time.sleep(_shared["timeout"] + 1)
+        marks = ", ".join(found[0] for found in list(_MARK.finditer(text))[:3])
+        return "" if fault == "silence" else f"{SUMMARY}, among them {marks}."
+
+    def embeddings(self):
+        """Down for the second quarter of every eighty turns, and now and then besides."""
+        process = self
+
+        class Failing(WordEmbeddings):
+            def embed_documents(self, texts):
+                self._maybe_fail()
+                return [WordEmbeddings.embed_query(self, text) for text in texts]
+
+            def embed_query(self, text):
+                return self.embed_documents([text])[0]
+
+            def _maybe_fail(self):
+                if 20 <= _shared["done"].value % 80 < 40 or process._random.random() < 0.05:
+                    process.count("embedder faults")
+                    raise ConnectionError("503")
+
+        return Failing(model="words")
+
+    def message(self, talker, number):
+        chatter = small_talk(random.Random(f"{talker}{number}"), 22)
+        text = f"I also have locker {mark_of(talker, number)}. {chatter} Where is my spare key?"
+        return HumanMessage(text, id=uuid4().hex)
+
+    def converse(self, invoke, talker, numbers):
+        """Take turns as a client would: one that is refused is sent again."""
+        for number in numbers:
+            for _ in range(MOST_ATTEMPTS):
+                message = self.message(talker, number)
+                try:
+                    reply = invoke({"messages": [message]}, talker.config)["messages"][-1]
+                except StorageError:
+                    self.count("turns refused and repeated")
+                except Exception:
+                    self.count("errors other than StorageError")
+                    traceback.print_exc()
+                else:
+                    self.acknowledged.append((talker, number, (message.id, reply.id)))
+                    break
+            with _shared["done"].get_lock():
+                _shared["done"].value += 1
+
+    def run(self, invoke, load, side):
+        for round_number in range(load.rounds):
+            mine = talkers(load)[(side + round_number) % 2 :: 2]
+            numbers = range(round_number * load.turns, (round_number + 1) * load.turns)
+            _shared["barrier"].wait(PATIENCE_SECONDS)
+            with ThreadPoolExecutor(len(mine)) as clients:
+                for client in [clients.submit(self.converse, invoke, t, numbers) for t in mine]:
+                    client.result()
+
+    async def arun(self, agent, load, side):
+        """The clients are threads, and every turn runs on this one loop."""
+        loop = asyncio.get_running_loop()
+
+        def invoke(*arguments):
+            return asyncio.run_coroutine_threadsafe(agent.ainvoke(*arguments), loop).result()
+
+        await asyncio.to_thread(self.run, invoke, load, side)
+
+
+def join(barrier, done):
+    # It warns of each attempt to connect while the server is down.
+    logging.getLogger("psycopg").setLevel(logging.ERROR)
+    _shared.update(barrier=barrier, done=done)
+
+
+def serve(url, load, side):
+    """Side 0 calls `invoke`, and side 1 `ainvoke`. Return the acknowledged turns and the counts."""
+    process = Process(side)
+    _shared["timeout"] = 5 + load.tenants / 2
+    threads, sockets = set(threading.enumerate()), len(psutil.Process().net_connections("all"))
+    with ContextManager(
+        window=WINDOW,
+        reply_tokens=REPLY,
+        database=url,
+        summarizer=FakeModel(reply=process.summarise),
+        embeddings=process.embeddings(),
+        compaction=CompactionSettings(timeout=_shared["timeout"], summarizer_window=8000),
+        require_tenant=True,
+        on_event=lambda event: process.count("degraded events", event.kind == "degraded"),
+    ) as ctx:
+        agent = create_agent(
+            FakeModel(reply=process.answer),
+            [read_notes],
+            middleware=[ctx.middleware()],
+            checkpointer=ctx.checkpointer,
+        )
+        if side:
+            asyncio.run(process.arun(agent, load, side))
+        else:
+            process.run(agent.invoke, load, side)
+    # A call that hangs cannot be ended, so its thread is given the time to return.
+    end = time.monotonic() + _shared["timeout"] + 5
+    while (left := set(threading.enumerate()) - threads) and time.monotonic() < end:
+        time.sleep(0.1)
+    process.count("threads left after close", len(left))
+    process.count(
+        "sockets left after close", len(psutil.Process().net_connections("all")) - sockets
+    )
+    return process.acknowledged, process.counts
