@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import signal
 import sys
+import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -39,6 +40,9 @@ def run(args: argparse.Namespace) -> None:
     out = output.console()
     with contextlib.ExitStack() as stack:
         stack.enter_context(_ending_on_signals())
+        if not sys.warnoptions:
+            # Providers' clients warn about their own insides, in the middle of a reply.
+            stack.enter_context(warnings.catch_warnings(action="ignore"))
         with out.status("starting") if out.is_terminal else contextlib.nullcontext():
             from langgraph_context.display.chat.conversation import Chat, chat_graph
             from langgraph_context.display.chat.keyboard import Keyboard, Pipe

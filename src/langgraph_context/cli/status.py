@@ -74,12 +74,12 @@ def _thread_id(ctx: "ContextManager", args: argparse.Namespace) -> str:
 def _why(session: "ContextSession", text: str) -> list[dict[str, Any]]:
     from langgraph_context.working.messages import text_of
 
-    receipt, wanted = session.receipt(), text.casefold()
+    messages, receipt, wanted = session.messages(), session.receipt(), text.casefold()
     carried = {"summary": [receipt.summary], "quotes": receipt.quotes}
     carried["recalled text"] = [item.text or "" for item in receipt.recalled]
     places = [name for name, texts in carried.items() if any(wanted in t.casefold() for t in texts)]
     found = []
-    for position, message in enumerate(session.messages()[: _length(receipt)]):
+    for position, message in enumerate(messages[: receipt.spans[-1].stop if receipt.spans else 0]):
         lines = text_of(message).splitlines()
         if (line := next((line for line in lines if wanted in line.casefold()), None)) is not None:
             span, start = receipt.why(position), max(0, line.casefold().index(wanted) - 20)
@@ -93,11 +93,6 @@ def _why(session: "ContextSession", text: str) -> list[dict[str, Any]]:
                 }
             )
     return found
-
-
-def _length(receipt: Any) -> int:
-    """The thread may have grown since its receipt was written."""
-    return int(receipt.spans[-1].stop) if receipt.spans else 0
 
 
 def _show_why(found: list[dict[str, Any]]) -> None:

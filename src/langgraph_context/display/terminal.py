@@ -104,8 +104,8 @@ def _bar_and_legend(report: Receipt | Status, width: int) -> tuple[Text, Text]:
 
 
 def _bar(report: Receipt | Status, width: int) -> Text:
-    """Used and free cells differ in shape, so the bar also reads without colour."""
+    """Used and free cells differ in weight, so the bar also reads without colour."""
     parts, bar = parts_of(report), Text()
     for part, cells in zip(parts, cells_of(parts, report.window, width), strict=True):
-        bar.append("█" * cells, part.colour)
-    return bar.append("░" * (width - len(bar)), "dim")
+        bar.append("━" * cells, part.colour)
+    return bar.append("─" * (width - len(bar)), "dim")

@@ -11,7 +11,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.graph import START, StateGraph
 
-from langgraph_context.errors import ConfigurationError
+from langgraph_context.errors import ConfigurationError, ConflictError
 from langgraph_context.graph.state import PLAN_KEY, ContextState
 from langgraph_context.manager import ContextManager
 from langgraph_context.sessions.session import Recovery, Session
@@ -54,7 +54,12 @@ def chat_graph(ctx: ContextManager, model: Any, system_prompt: str | None) -> An
 class Conversation:
     def __init__(self, chat: Chat, thread_id: str) -> None:
         self.thread_id = thread_id
-        self._chat = chat
+        self._graph = chat.graph
+        self._ids: dict[str, Any] = {
+            "tenant_id": chat.tenant_id,
+            "user_id": chat.user_id,
+            "agent_id": AGENT,
+        }
         self._store, self._tenant_id = chat.ctx.sessions, chat.tenant_id
         self._check_is_plain_chat()
         self.session = chat.ctx.session(chat.graph, thread_id, tenant_id=chat.tenant_id)
@@ -63,27 +68,31 @@ class Conversation:
         return self._store.recovery(self.thread_id, tenant_id=self._tenant_id)
 
     def awaits_reply(self) -> bool:
-        return any(message.type == "human" for message in self._last())
+        last = self._store.get_session_messages(self.thread_id, 1, tenant_id=self._tenant_id)
+        return any(message.type == "human" for message in last)
 
     def add(self, text: str) -> None:
-        self._add(HumanMessage(text))
+        self._store.add_messages(self.thread_id, [HumanMessage(text)], **self._ids)
 
-    def reply(self, on_text: Callable[[str], None]) -> None:
+    def reply(self, on_text: Callable[[str], None]) -> BaseMessage:
         """Answer the thread as it stands. If that is cut short, keep what has come."""
         stream = _Stream(on_text)
-        ids = {"tenant_id": self._tenant_id, "user_id": self._chat.user_id, "agent_id": AGENT}
         config: RunnableConfig = {
-            "configurable": {"thread_id": self.thread_id, **ids},
+            "configurable": {"thread_id": self.thread_id, **self._ids},
             "callbacks": [stream],
         }
         try:
             # `invoke` calls the model on this thread, where Ctrl-C can end the request at once.
-            state = self._chat.graph.invoke({"messages": []}, config, durability="sync")
+            state = self._graph.invoke({"messages": []}, config, durability="sync")
+        except ConflictError:
+            raise  # The run that is under way is another process's.
         except BaseException:
             self.settle("".join(stream.pieces))
             raise
+        reply: BaseMessage = state["messages"][-1]
         if not stream.pieces:
-            on_text(text_of(state["messages"][-1]))
+            on_text(text_of(reply))
+        return reply
 
     def settle(self, partial_reply: str = "") -> None:
         """End a run that was cut off, so that the thread is not taken for a crashed one."""
@@ -91,18 +100,6 @@ class Conversation:
         if partial_reply.strip() and self.awaits_reply():
             messages.append(AIMessage(partial_reply, response_metadata={CUT_SHORT: True}))
         self._store.replace_messages(self.thread_id, messages, tenant_id=self._tenant_id)
-
-    def _add(self, message: BaseMessage) -> None:
-        self._store.add_messages(
-            self.thread_id,
-            [message],
-            tenant_id=self._tenant_id,
-            user_id=self._chat.user_id,
-            agent_id=AGENT,
-        )
-
-    def _last(self) -> list[BaseMessage]:
-        return self._store.get_session_messages(self.thread_id, 1, tenant_id=self._tenant_id)
 
     def _check_is_plain_chat(self) -> None:
         """A graph keeps only the state that it knows, so it must not continue a richer one's."""

@@ -29,7 +29,7 @@ USAGE = {
 }
 
 _LISTED_SESSIONS = 15
-_SHOWN_MESSAGES = 6
+_SHOWN_TURNS = 3
 # A path such as /etc/hosts begins a message, not a command.
 _COMMAND = re.compile(r"/[a-z][a-z-]*(\s|$)", re.IGNORECASE)
 
@@ -85,13 +85,17 @@ class ChatLoop:
     def _reply(self) -> None:
         try:
             with self._screen.waiting(), self._screen.reply():
-                self._conversation.reply(self._screen.write)
+                reply = self._conversation.reply(self._screen.write)
         except BrokenPipeError:
             raise
         except Exception as error:
             again = self._keys.is_interactive and self._conversation.awaits_reply()
             remedy = explain(error, self._model) + " (/retry sends it again.)" * again
             raise ContextError(remedy) from error
+        if reply.response_metadata.get("finish_reason") == "length":
+            self._screen.aside("(The reply reached its limit.)")
+        elif not reply.text.strip():
+            self._screen.aside("(The reply was empty.)")
         self._show_usage()
 
     def _show_usage(self) -> None:
@@ -139,7 +143,7 @@ class ChatLoop:
     def _context_command(self, line: str) -> None:
         session = self._conversation.session
         before = session.status().usage
-        with self._screen.waiting():
+        with self._screen.waiting("working; Ctrl-C stops waiting"):
             answer = commands.answer(session, line)
         self._screen.show(
             answer
@@ -181,10 +185,10 @@ class ChatLoop:
         name = self._model.litellm_name or type(self._model.chat_model).__name__
         self._screen.aside(f"\n{name} · {self._thread_id} · /help lists the commands\n")
         if thread_id:
-            self._show_messages(_SHOWN_MESSAGES)
+            self._show_messages(_SHOWN_TURNS)
             self._guarded(self._recover)
 
-    def _show_messages(self, most: int | None) -> None:
+    def _show_messages(self, turns: int | None) -> None:
         session = self._conversation.session
         messages, cut = session.messages(), session.status().compacted_messages
         # The log of compactions also holds those that a clear or a restore has undone.
@@ -193,7 +197,9 @@ class ChatLoop:
             if entry.report.stop == cut > entry.report.start:
                 reports.append(entry.report)
                 cut = entry.report.start
-        self._screen.transcript(messages, max(0, len(messages) - most) if most else 0, reports)
+        starts = [at for at, message in enumerate(messages) if message.type == "human"]
+        first = starts[-turns] if turns and len(starts) > turns else 0
+        self._screen.transcript(messages, first, reports)
 
     def _recover(self) -> None:
         conversation = self._conversation
@@ -202,7 +208,7 @@ class ChatLoop:
             self._show_usage()
             return
         cause = "was cut off, or is open elsewhere" if recovery else "ends without a reply"
-        self._screen.warn(f"This session {cause}. Its messages are saved.")
+        self._screen.warn(f"\nThis session {cause}. Its messages are saved.")
         choices = {"r": "get the reply now"} if is_unanswered else {}
         choices["c"] = "carry on from here"
         if snapshot := recovery.snapshot if recovery else None:
