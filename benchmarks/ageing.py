@@ -15,6 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import psutil
 from langchain_core.messages import convert_to_messages
 
 from benchmarks.grids import table
@@ -30,7 +31,7 @@ from langgraph_context.textfiles import read_records
 from tests.support.checker import text_size
 
 SETS = ("locomo", "realtalk", "beam")
-TURNS = 6
+TURNS = 4
 TABLE_BYTES = """
     SELECT sum(pg_total_relation_size(oid)) FROM pg_class
     WHERE relnamespace = 'langgraph_context'::regnamespace AND relkind = 'r'
@@ -95,19 +96,30 @@ def fill(url, threads, lines):
             saver.copy_thread(str(thread % 100), str(thread))
 
 
-def timed_run(url, folder, days):
+def processor_seconds(server_id):
+    """Add up this process and the database server, whatever else the machine is doing."""
+    server = psutil.Process(server_id)
+    return time.process_time() + sum(sum(p.cpu_times()[:4]) for p in [server, *server.children()])
+
+
+def timed_run(url, server_id, folder, days):
     as_of = datetime.now(UTC) + timedelta(days=days)
     with ContextManager(database=url) as ctx:
         # So that imports and connecting do not flatter the ratio.
         ctx.ageing.explain(0, tenant_id="acme")
-        wall, processor = time.perf_counter(), time.process_time()
+        wall, processor = time.perf_counter(), processor_seconds(server_id)
         report = ctx.ageing.run(Archive(folder, gzip=True), as_of=as_of, apply=True)
         return {
             "aged": report.counts["aged"],
             "seconds": round(time.perf_counter() - wall, 1),
-            "processor seconds": round(time.process_time() - processor, 1),
+            "processor seconds": round(processor_seconds(server_id) - processor, 1),
             "peak memory, MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
         }
+
+
+def server_of(url):
+    with connect(url) as conn:
+        return psutil.Process(conn.info.backend_pid).ppid()
 
 
 def megabytes(url):
@@ -127,7 +139,7 @@ def scale(threads, lines, days):
             fill(url, threads, lines)
             before = megabytes(url)
             with ProcessPoolExecutor(1, fresh) as process:
-                run = process.submit(timed_run, url, archive, days).result()
+                run = process.submit(timed_run, url, server_of(url), archive, days).result()
             archived = sum(path.stat().st_size for path in archive.rglob("*.json*"))
             sizes = {
                 "before": before,

@@ -34,6 +34,12 @@ def test_a_level_keeps_its_share_with_the_facts_quotes_and_decisions(level, shar
     assert [line for line in FACTS + said if line not in text_of(result.messages)] == []
 
 
+def test_the_only_name_is_kept_even_in_small_talk():
+    said = [f"I bought my {thing} yesterday." for thing in ("kayak", "violin", "tent", "lamp")]
+    messages = [HumanMessage(text) for text in [*said, "How are you doing, dear Odile?"]]
+    assert "Odile" in text_of(condense(messages, "summary", POLICY, None).messages)
+
+
 def test_metadata_is_only_a_notice():
     assert text_of(condense(conversation(), "metadata", POLICY, None).messages) == (
         "[This conversation has been aged. Its first 24 messages are not shown. The originals are "

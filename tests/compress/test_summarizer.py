@@ -95,8 +95,8 @@ def test_an_unusable_reply_is_rejected(reply, cause):
         summarize(lambda request: reply, log_of(*chat(5)))
 
 
-def test_inline_thinking_is_no_part_of_the_summary():
-    reply = AIMessage("<think>Let me see.</think>\nThey chatted.")
+def test_inline_thinking_and_echoed_tags_are_no_part_of_the_summary():
+    reply = AIMessage("<think>Let me see.</think>\n<transcript>\nThey chatted.")
     assert summarize(lambda request: reply, log_of(*chat(5))).text == "They chatted."
 
 

@@ -4,17 +4,19 @@ import json
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from langchain_core.messages import BaseMessage, ToolCall
 
 from langgraph_context.compress.cues import cues_in
-from langgraph_context.compress.details import details, words
+from langgraph_context.compress.details import details, mentions, words
 from langgraph_context.working.messages import is_command, is_pinned, text_of
 from langgraph_context.working.sentences import sentence_spans
 
 LEFT_OUT = "[left out]"
+
+Terms = dict[str, float]
 
 _QUOTATION = re.compile(r'"[^"]{8,}"|“[^”]{8,}”|«[^»]{8,}»|「[^」]{4,}」')
 # What people say of themselves is new. What they say of the other is mostly a response.
@@ -90,15 +92,30 @@ def choose(
     messages: Sequence[BaseMessage], pieces: Sequence[Piece], limit: float, said: str = ""
 ) -> list[Piece]:
     """Keep the pieces that add most for their length to `said`, within `limit` characters."""
-    worth = dict(zip(pieces, _worth(messages, pieces, said), strict=True))
+    found = {piece: details(piece.text) for piece in pieces}
+    worth = dict(zip(pieces, _worth(messages, found, said), strict=True))
+    best_first = sorted(pieces, key=worth.__getitem__, reverse=True)
     kept = {piece for piece in pieces if is_untouchable(messages[piece.position])}
     kept.update([piece.needs for piece in kept if piece.needs])
-    limit -= size_of(kept)
-    for piece in sorted(pieces, key=worth.__getitem__, reverse=True):
+    room = limit - size_of(kept)
+
+    def keep(piece: Piece) -> bool:
+        nonlocal room
         new = [each for each in (piece, piece.needs) if each and each not in kept]
-        if size_of(new) <= limit:
-            limit -= size_of(new)
+        if fits := size_of(new) <= room:
+            room -= size_of(new)
             kept.update(new)
+        return fits
+
+    # A share of the text keeps at least that share of the details, even where they are few.
+    missing = {detail for each in found.values() for detail in each}
+    spare = len(missing) * (1 - limit / max(1, size_of(pieces)))
+    missing -= mentions(said)
+    for piece in best_first:
+        if len(missing) > spare and not missing.isdisjoint(found[piece]) and keep(piece):
+            missing.difference_update(found[piece])
+    for piece in best_first:
+        keep(piece)
     return [piece for piece in pieces if piece in kept]
 
 
@@ -132,12 +149,14 @@ def _plain(message: BaseMessage, text: str, calls: list[ToolCall]) -> BaseMessag
     return type(message)(text, response_metadata=time, **fields)
 
 
-def _worth(messages: Sequence[BaseMessage], pieces: Sequence[Piece], said: str) -> list[float]:
+def _worth(
+    messages: Sequence[BaseMessage], pieces: Mapping[Piece, Terms], said: str
+) -> list[float]:
     """Weigh each piece's rare words, names and numbers, for each character that it takes."""
-    terms = [_terms(piece.text) for piece in pieces]
+    terms = [_terms(piece.text, found) for piece, found in pieces.items()]
     spread = Counter(term for used in terms for term in used)
     rarity = {term: math.log(1 + len(pieces) / count) for term, count in spread.items()}
-    rarity.update({term: rarity[term] * _REPEAT_FACTOR for term in rarity.keys() & _terms(said)})
+    rarity.update({term: rarity[term] * _REPEAT_FACTOR for term in rarity.keys() & mentions(said)})
 
     spoken: Counter[str] = Counter()
     for piece in pieces:
@@ -158,12 +177,12 @@ def _worth(messages: Sequence[BaseMessage], pieces: Sequence[Piece], said: str) 
     return worth
 
 
-def _terms(text: str) -> dict[str, float]:
-    weighty = {detail: 1 + _DETAIL_WORTH * weight for detail, weight in details(text).items()}
+def _terms(text: str, found: Terms) -> Terms:
+    weighty = {detail: 1 + _DETAIL_WORTH * weight for detail, weight in found.items()}
     return dict.fromkeys(words(text), 1.0) | weighty
 
 
-def _factor(sentence: str, used: dict[str, float]) -> float:
+def _factor(sentence: str, used: Terms) -> float:
     kinds = cues_in(sentence)
     kinds.update(kind for kind, pronouns in _PERSONS.items() if not pronouns.isdisjoint(used))
     if _QUOTATION.search(sentence):

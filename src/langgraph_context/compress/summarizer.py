@@ -44,6 +44,7 @@ _UNFINISHED = re.compile(
     r"|guardrail|error",
     re.IGNORECASE,
 )
+_ECHOED_TAG = re.compile(r"</?transcript>")
 _INLINE_THINKING = re.compile(r"\s*<(think(?:ing)?)>.*?(?:</\1>|\Z)", re.DOTALL)
 
 
@@ -239,7 +240,7 @@ def _text_of_reply(reply: BaseMessage) -> str:
             )
     text = text_of(reply)
     thinking = _INLINE_THINKING.match(text)
-    text = text[thinking.end() if thinking else 0 :].strip()
+    text = _ECHOED_TAG.sub("", text[thinking.end() if thinking else 0 :]).strip()
     if not any(character.isalnum() for character in text):
         raise SummaryError("The summariser's reply was blank. Check the model and its max_tokens.")
     return text
