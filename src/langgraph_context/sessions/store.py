@@ -16,7 +16,7 @@ from langgraph_context.errors import ConfigurationError, CorruptionError, InputE
 from langgraph_context.logs import Logger
 from langgraph_context.postgres.database import Database
 from langgraph_context.scope import Scope, tenant_key
-from langgraph_context.sessions import catalogue, checkpoints, files, pruning, state, transfer
+from langgraph_context.sessions import catalogue, checkpoints, pruning, state, transfer
 from langgraph_context.sessions.session import PLAN_KEY, Recovery, Session, Snapshot
 from langgraph_context.sessions.settings import Reason, SnapshotSettings
 from langgraph_context.sessions.snapshots import SnapshotStore
@@ -240,7 +240,7 @@ class SessionStore:
         if document is None:
             raise _no_session(thread)
         if path is not None:
-            files.write_file(path, document)
+            transfer.write_file(path, document)
         return document
 
     def import_session(

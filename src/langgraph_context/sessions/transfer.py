@@ -1,17 +1,20 @@
 """A session and its snapshots as one versioned JSON document, and back."""
 
+import gzip
 import hashlib
 import json
 import os
+import tempfile
 from collections.abc import Mapping
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated, Any, cast
 from uuid import UUID
 
 from langgraph.checkpoint.base import DeltaChannelHistory
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
 
-from langgraph_context.errors import ConflictError, CorruptionError, InputError
+from langgraph_context.errors import ConflictError, CorruptionError, InputError, StorageError
 from langgraph_context.sessions import (
     catalogue,
     checkpoints,
@@ -134,6 +137,30 @@ def export(thread: Thread, store: snapshots.SnapshotStore) -> dict[str, Any] | N
         "corrupt_snapshots": corrupt,
     }
     return {**document, "checksum": _checksum(document)}
+
+
+def write_file(path: str | os.PathLike[str], document: Mapping[str, Any]) -> None:
+    """Write a document, gzipped if the name ends so. The path holds all of it, or is unchanged."""
+    target = Path(path).expanduser().resolve()
+    # A lone surrogate becomes the escape that JSON has for it.
+    data = f"{json.dumps(document, ensure_ascii=False, indent=2)}\n".encode(
+        errors="backslashreplace"
+    )
+    try:
+        if target.exists() and not target.is_file():
+            raise OSError(0, "it is not a regular file")
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".export-") as folder:
+            draft = Path(folder) / "session"
+            with draft.open("wb") as file:
+                file.write(gzip.compress(data) if target.suffix == ".gz" else data)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.chmod(0o600)
+            draft.replace(target)
+    except OSError as error:
+        raise StorageError(
+            f"Cannot write {path}: {error.strerror}. Give a file in a folder that has room."
+        ) from error
 
 
 def read(source: str | os.PathLike[str] | Mapping[str, Any]) -> Exported:
