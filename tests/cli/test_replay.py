@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 import tempfile
 from pathlib import Path
 
@@ -128,3 +129,14 @@ def test_a_bad_file_gets_one_line(replay, saved):
 def test_a_time_that_would_need_a_guess_is_reported(replay, saved):
     printed = replay(saved(CHAT[0] | {"time": "01/02/2026"}, CHAT[1]))
     assert "Times such as '01/02/2026' are not ISO 8601" in printed.err
+
+
+def test_recall_by_words_alone_embeds_nothing(replay, saved, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    filler = [{"role": role, "content": "word " * 150} for role in ("user", "assistant")] * 5
+    path = saved([{"role": "user", "content": "The locker code is 8812."}, CHAT[1], *filler])
+    printed = replay(path, "--window", 1500, "--words-only", "--json", "--ask", "Locker code?")
+    (conversation,) = json.loads(printed.out)["conversations"]
+    assert conversation["compactions"] > 0
+    assert conversation["degraded"] == {}
+    assert "8812" in json.dumps(conversation["ask"]["prompt"])

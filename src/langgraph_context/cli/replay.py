@@ -47,14 +47,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--ask", metavar="QUESTION", help="print the prompt and receipt that a new question gets")
     add("--only", action="append", metavar="ID", help="replay this conversation; may be repeated")
     add("--limit", type=_positive, metavar="N", help="replay only the first N conversations")
+    add("--words-only", action="store_true", help="embed nothing, which is quicker on large files")
     add("--keep", action="store_true", help="keep the threads in your database, to inspect them")
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.app and (args.window or args.model or args.summarizer):
+    if args.app and (args.window or args.model or args.summarizer or args.words_only):
         raise ConfigurationError(
-            "--app brings its own window, model and summariser. Leave out --window, --model and "
-            "--summarizer, or leave out --app."
+            "--app brings its own settings. Leave out --window, --model, --summarizer and "
+            "--words-only, or leave out --app."
         )
     if args.ask is not None and not args.ask.strip():
         raise ConfigurationError("--ask is blank. Give a question.")
@@ -128,6 +129,7 @@ def _replay(
 def _managers(args: argparse.Namespace) -> Iterator[Callable[[str | None], "ContextManager"]]:
     """Yield the way to a manager for the model that a recording names."""
     from langgraph_context.gpu.settings import GuardSettings
+    from langgraph_context.memory.settings import MemorySettings
     from langgraph_context.models.profile import profile_of
 
     with contextlib.ExitStack() as stack:
@@ -136,6 +138,7 @@ def _managers(args: argparse.Namespace) -> Iterator[Callable[[str | None], "Cont
             "window": args.window or profile_of(args.model).window or DEFAULT_WINDOW,
             "summarizer": args.summarizer or "extractive",
             "background": False,
+            "memory": MemorySettings(index_turns=not args.words_only),
             # The model is not called, so no server that its name suggests should be either.
             "guard": GuardSettings(enabled=False),
         }
