@@ -39,7 +39,9 @@ def has_stand_ins(document: Document) -> bool:
 def extends(longer: Document, shorter: Document) -> bool:
     """Say whether one session holds all of another's messages and snapshots."""
     messages = [entry["message"] for entry in shorter["messages"]]
-    snapshots = [{snapshot["id"] for snapshot in each["snapshots"]} for each in (longer, shorter)]
+    snapshots = [
+        {snapshot["id"] for snapshot in each.get("snapshots", ())} for each in (longer, shorter)
+    ]
     start = [entry["message"] for entry in longer["messages"][: len(messages)]]
     return start == messages and snapshots[0] >= snapshots[1]
 
@@ -86,9 +88,9 @@ def _with_snapshots(messages: list[Document], *documents: Document) -> Document:
     positions = {json.dumps(entry["message"]): at for at, entry in enumerate(pool)}
     snapshots = []
     for document in documents:
-        entries = [*document["messages"], *document["earlier_messages"]]
-        keys = [json.dumps(entry["message"]) for entry in entries] if document["snapshots"] else []
-        for snapshot in document["snapshots"]:
+        entries = [*document["messages"], *document.get("earlier_messages", ())]
+        keys = [json.dumps(entry["message"]) for entry in entries]
+        for snapshot in document.get("snapshots", ()):
             ranges: list[list[int]] = []
             for old in (at for start, stop in snapshot["ranges"] for at in range(start, stop)):
                 new = positions.setdefault(keys[old], len(pool))

@@ -101,7 +101,7 @@ def _row(outcome: "Outcome") -> list[object]:
 
 def _show_listing(listing: "Listing", args: argparse.Namespace) -> int:
     entries, problems = listing.entries, listing.problems
-    if not entries and not problems:
+    if args.action == "verify" and not entries and not problems:
         problems = [f"{args.location} holds no archived files. Check the location and the tenant."]
     if args.json:
         files = [entry.model_dump(mode="json") for entry in entries]
@@ -114,6 +114,8 @@ def _show_listing(listing: "Listing", args: argparse.Namespace) -> int:
             for e in entries
         )
         output.console().print(output.table(columns, rows, right=["items", "bytes"]))
+    elif args.action == "list":
+        output.say("No archived files.")
     elif entries:
         output.say(f"{len(entries):,} file(s) match their checksums.")
     for problem in problems:
