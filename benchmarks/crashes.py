@@ -8,6 +8,7 @@ A turn is acknowledged once `invoke` has returned it. Each must be stored exactl
 import argparse
 import contextlib
 import itertools
+import logging
 import multiprocessing
 import random
 import tempfile
@@ -34,6 +35,7 @@ def reply(state):
 
 def work(url, name, acknowledge):
     """Take turns until killed. A run that was cut off is resumed first, as a host would."""
+    logging.getLogger("psycopg").setLevel(logging.ERROR)  # it warns of each dead connection
     store = SessionStore(Database(url))
     builder = StateGraph(MessagesState).add_node(reply).add_edge(START, "reply")
     graph = builder.compile(checkpointer=store.checkpointer)
@@ -84,9 +86,15 @@ def kill_server(server):
     """Kill every process of the server, so that none of them flushes anything."""
     main = psutil.Process(server.pid)
     main.suspend()
-    for process in [*main.children(), main]:
+    processes = [*main.children(), main]
+    for process in processes:
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
+    # Until it is dead its socket accepts, and it would pass for a running server.
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            while process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.01)
 
 
 def audit(acknowledged, stored):

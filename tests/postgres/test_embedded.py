@@ -14,6 +14,7 @@ def test_a_server_in_an_awkward_folder_is_private_shared_and_stopped_by_its_last
     mode = tmp_path.stat().st_mode
 
     with Database(folder) as first:
+        first.setup()
         with Database(folder) as second:
             say(chat(Checkpointer(second)), "one")
         server = psutil.Process(EmbeddedServer(folder).pid)
