@@ -1,47 +1,32 @@
-"""`ContextManager`: the one object that an application makes. It only wires the parts together."""
+"""`ContextManager`: the one object that an application makes."""
 
-import functools
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Self, cast
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from langchain_core.messages import BaseMessage
-
-from langgraph_context.compress.jobs import SummaryJobs
 from langgraph_context.compress.settings import CompactionSettings
-from langgraph_context.compress.store import SummaryStore
-from langgraph_context.concurrency import async_twin, release_threads, run_detached
-from langgraph_context.errors import ConfigurationError
-from langgraph_context.events import Events, Listener
-from langgraph_context.gpu.guard import Guard
+from langgraph_context.concurrency import async_twin, run_detached
+from langgraph_context.events import Listener
 from langgraph_context.gpu.settings import GuardSettings
 from langgraph_context.graph.direct import compile_messages, compile_thread
 from langgraph_context.graph.nodes import Nodes
-from langgraph_context.graph.runs import current_config, to_custom_stream
+from langgraph_context.graph.runs import current_config
 from langgraph_context.graph.session import ContextSession
 from langgraph_context.graph.threads import thread_of
 from langgraph_context.memory.entry import MemoryEntry
 from langgraph_context.memory.settings import MemorySettings
-from langgraph_context.models.counting import CountingSettings, counter_for
+from langgraph_context.models.counting import CountingSettings
 from langgraph_context.models.profile import profile_of
-from langgraph_context.pipeline.compaction import Compactor
-from langgraph_context.pipeline.erasure import Erasure
-from langgraph_context.pipeline.recording import record_receipts
 from langgraph_context.pipeline.sizing import Size
-from langgraph_context.pipeline.steps import Pipeline
-from langgraph_context.pipeline.summaries import Summaries
-from langgraph_context.pipeline.tiers import Tiers
 from langgraph_context.postgres.database import Database
 from langgraph_context.receipts.settings import ReceiptSettings
 from langgraph_context.receipts.store import ReceiptStore
 from langgraph_context.scope import Scope
+from langgraph_context.services import Options, Services
 from langgraph_context.sessions.settings import SnapshotSettings
 from langgraph_context.sessions.store import SessionStore
 from langgraph_context.settings import checked
-from langgraph_context.workers.dispatch import Dispatcher
-from langgraph_context.workers.queue import Queue
 from langgraph_context.working.budget import Tier
-from langgraph_context.working.convert import as_messages
 from langgraph_context.working.frame import Task
 from langgraph_context.working.receipt import WorkingContext
 
@@ -51,7 +36,6 @@ if TYPE_CHECKING:
     from langgraph_context.ageing.service import Ageing
     from langgraph_context.graph.middleware import ContextMiddleware
     from langgraph_context.memory.long_term import LongTermMemory
-    from langgraph_context.memory.tier import MemoryTier
     from langgraph_context.sessions.checkpointer import Checkpointer
     from langgraph_context.workers.worker import Worker
 
@@ -74,6 +58,7 @@ class ContextManager:
         require_tenant: Refuse every call that has no tenant.
         commands: Answer `/context`, `/compact` and the like when a user types them.
         memory: With no database, giving these turns on recall from the thread's own log, by words.
+        compaction, counting, snapshots, receipts, guard: Settings, or dicts of their fields.
         serde: The checkpointer's serializer, such as an encrypting one.
         pool_size: The most connections that this process opens.
         on_event: Is called with each `Event`, on any thread.
@@ -102,93 +87,51 @@ class ContextManager:
         pool_size: int = 16,
         on_event: Listener | None = None,
     ) -> None:
-        if background not in (True, False) and (background != "workers" or database is None):
-            raise ConfigurationError(
-                f'background is {background!r}. Give True, False, or "workers" with a database.'
-            )
-        compaction = checked("compaction", compaction, CompactionSettings)
-        counting = checked("counting", counting, CountingSettings)
-        recalls = database is not None or memory is not None
-        memory = checked("memory", memory, MemorySettings)
-        snapshots = checked("snapshots", snapshots, SnapshotSettings)
-        receipts = checked("receipts", receipts, ReceiptSettings)
-        size = Size(window=window, tier=tier, reply=reply_tokens, model=profile_of(model))
-        self._require_tenant = require_tenant
-        self._commands = commands
-        self._events = events = Events()
-        events.subscribe(to_custom_stream)
-        if on_event:
-            events.subscribe(on_event)
-
+        self._options = Options(
+            size=Size(window=window, tier=tier, reply=reply_tokens, model=profile_of(model)),
+            database=None if database is None else Database(database, pool_size=pool_size),
+            summarizer=summarizer,
+            embeddings=embeddings,
+            background=background,
+            require_tenant=require_tenant,
+            commands=commands,
+            recalls=database is not None or memory is not None,
+            serde=serde,
+            compaction=checked("compaction", compaction, CompactionSettings),
+            counting=checked("counting", counting, CountingSettings),
+            memory=checked("memory", memory, MemorySettings),
+            snapshots=checked("snapshots", snapshots, SnapshotSettings),
+            receipts=checked("receipts", receipts, ReceiptSettings),
+            guard=checked("guard", guard, GuardSettings),
+        )
+        self._services = Services(self._options)
+        self._pipeline, self._tiers = self._services.pipeline, self._services.tiers
         #: Watches the memory of local models.
-        self.guard = Guard(checked("guard", guard, GuardSettings), events, size.model)
-        self._database = db = None if database is None else Database(database, pool_size=pool_size)
-        sessions = None
-        if db is not None:
-            sessions = SessionStore(
-                db, serde=serde, require_tenant=require_tenant, snapshots=snapshots
-            )
-
-        def open_memory() -> "MemoryTier":
-            from langgraph_context.memory.tier import MemoryTier
-
-            opened = MemoryTier(
-                db,
-                embeddings,
-                memory,
-                background=bool(background),
-                require_tenant=require_tenant,
-                events=events,
-                thread_messages=self._tiers.thread_messages,
-                first_seen=self._tiers.first_seen,
-            )
-            if dispatcher:
-                dispatcher.take_over(opened.jobs)
-            return opened
-
-        self._tiers = Tiers(sessions, open_memory, recalls=recalls)
-        self._summaries = Summaries(
-            summarizer,
-            compaction,
-            model=size.model,
-            counting=counting,
-            store=SummaryStore(db),
-            jobs=SummaryJobs(events, timeout=compaction.timeout, attempts=compaction.attempts),
-            guard=self.guard,
-        )
-        self._pipeline = Pipeline(
-            size=size,
-            settings=compaction,
-            counting=counting,
-            compactor=Compactor(self._summaries, self._tiers, events, background=bool(background)),
-            tiers=self._tiers,
-            guard=self.guard,
-            events=events,
-        )
-        self._erasure = Erasure(self._pipeline)
-        dispatcher = None
-        if db is not None:
-            # With any `background`, since other processes may have queued jobs.
-            self._erasure.withdraw_jobs = Queue(db).erase
-            if background == "workers":
-                dispatcher = Dispatcher(Queue(db), self._tiers, events)
-                self._summaries.dispatch = dispatcher.send_summary
-        self._receipts = None
-        if db is not None:
-            self._receipts = ReceiptStore(db, receipts, serde=serde, require_tenant=require_tenant)
-            record_receipts(self._receipts, self._pipeline, self._erasure)
-        self._erasure.others["archived_files"] = lambda scope: self.ageing.erase(
-            scope.tenant or None, scope.user_id
-        )
+        self.guard = self._services.guard
+        if on_event:
+            self.subscribe(on_event)
 
     # Plugs for graphs
 
-    def middleware(self, *, name: str | None = None) -> "ContextMiddleware":
-        """Return middleware for `create_agent`. `name` tells this agent's plan from others'."""
+    def middleware(
+        self, *, name: str | None = None, replaces: str | None = None
+    ) -> "ContextMiddleware":
+        """Return middleware for `create_agent`.
+
+        Args:
+            name: Tells this agent's plan from others'.
+            replaces: For `create_deep_agent`, "SummarizationMiddleware": this takes that one's
+                place, in the general-purpose sub-agent too.
+        """
         from langgraph_context.graph.middleware import CommandMiddleware, ContextMiddleware
 
-        kind = CommandMiddleware if self._commands else ContextMiddleware
-        return kind(self._pipeline, require_tenant=self._require_tenant, name=name)
+        kind = CommandMiddleware if self._options.commands else ContextMiddleware
+        return kind(
+            self._pipeline,
+            require_tenant=self._options.require_tenant,
+            name=name,
+            replaces=replaces,
+        )
 
     def nodes(
         self,
@@ -213,8 +156,8 @@ class ContextManager:
             model=model,
             messages_key=messages_key,
             name=name,
-            require_tenant=self._require_tenant,
-            commands=self._commands,
+            require_tenant=self._options.require_tenant,
+            commands=self._options.commands,
         )
 
     def tools(self) -> list["BaseTool"]:
@@ -222,10 +165,10 @@ class ContextManager:
         from langgraph_context.graph.reader import reader_tool
 
         tools = [reader_tool(self._pipeline)]
-        if self._database:
+        if self._tiers.has_database:
             from langgraph_context.graph.memory_tools import memory_tools
 
-            tools += memory_tools(self.memory, require_tenant=self._require_tenant)
+            tools += memory_tools(self.memory, require_tenant=self._options.require_tenant)
         return tools
 
     def session(
@@ -242,7 +185,7 @@ class ContextManager:
 
     def subscribe(self, listener: Listener) -> Callable[[], None]:
         """Add a listener for events, and return the function that removes it."""
-        return self._events.subscribe(listener)
+        return self._services.events.subscribe(listener)
 
     # Stores
 
@@ -268,23 +211,12 @@ class ContextManager:
     @property
     def receipts(self) -> ReceiptStore:
         """What each thread's recent model calls were sent, and why."""
-        self._tiers.require_database()
-        return cast(ReceiptStore, self._receipts)
+        return self._services.receipts
 
-    @functools.cached_property
+    @property
     def ageing(self) -> "Ageing":
         """Ages idle threads, and makes and restores archives."""
-        from langgraph_context.ageing.service import Ageing
-        from langgraph_context.ageing.writer import Writer
-
-        model = self._summaries.writer_for(self._pipeline.size.model)
-        return Ageing(
-            self.sessions,
-            self._tiers.memory,
-            cast(Database, self._database),
-            writer=Writer(model, self._pipeline.settings) if model else None,
-            require_tenant=self._require_tenant,
-        )
+        return self._services.ageing
 
     def store_memory(
         self,
@@ -314,11 +246,11 @@ class ContextManager:
     def export(self, tenant_id: object, user_id: object = None) -> dict[str, Any]:
         """Return, as JSON, everything that is stored of a user, or of a whole tenant."""
         scope = self._scope(tenant_id=tenant_id, user_id=user_id)
-        return self._erasure.export(scope, self.ageing)
+        return self._services.erasure.export(scope, self.ageing)
 
     def erase(self, tenant_id: object, user_id: object = None) -> dict[str, int]:
         """Erase for good everything of a user, or of a whole tenant. Return how much that was."""
-        return self._erasure.erase(self._scope(tenant_id=tenant_id, user_id=user_id))
+        return self._services.erasure.erase(self._scope(tenant_id=tenant_id, user_id=user_id))
 
     # Without a graph
 
@@ -353,51 +285,25 @@ class ContextManager:
         scope = self._scope(tenant_id=tenant_id, thread_id=thread_id, user_id=user_id)
         return compile_thread(self._pipeline, scope, system_prompt, tools, task, model_tier)
 
-    def estimate_tokens(self, text_or_messages: str | Sequence[BaseMessage] | object) -> int:
+    def estimate_tokens(self, text_or_messages: object) -> int:
         """Count a text, or messages with their framing."""
-        counter = counter_for(self._pipeline.size.model, self._pipeline.counting)
         if isinstance(text_or_messages, str):
-            return counter.text(text_or_messages)
-        return sum(map(counter.message, as_messages(text_or_messages)))
+            return self._services.counter.text(text_or_messages)
+        return self._services.count_messages(text_or_messages)
 
     # Lifetime
 
     def worker(self, **settings: Any) -> "Worker":
         """Return a worker for the jobs of `background="workers"`. See `WorkerSettings`."""
-        from langgraph_context.workers.settings import WorkerSettings
-        from langgraph_context.workers.tasks import Tasks
-        from langgraph_context.workers.worker import Worker
-
-        self._tiers.require_database()
-        tasks = Tasks(
-            Queue(cast(Database, self._database)),
-            WorkerSettings(**settings),
-            pipeline=self._pipeline,
-            ageing=lambda: self.ageing,
-            require_tenant=self._require_tenant,
-        )
-        return Worker(tasks)
+        return self._services.worker(**settings)
 
     def flush(self) -> None:
         """Wait for the summaries and the indexing that are under way in this process."""
-        self._summaries.jobs.wait()
-        if memory := self._tiers.opened_memory:
-            memory.wait()
-        if self._receipts:
-            self._receipts.backlog.flush()
+        self._services.flush()
 
     def close(self) -> None:
         """End the jobs, threads, connections and server that this manager started."""
-        self._summaries.jobs.close()
-        if memory := self._tiers.opened_memory:
-            memory.close()
-        if self._receipts:
-            self._receipts.backlog.close()
-        self.guard.close()
-        self._pipeline.conversations.clear()
-        if self._database:
-            self._database.close()
-        release_threads()
+        self._services.close()
 
     async def aclose(self) -> None:
         await run_detached(self.close)
@@ -425,4 +331,4 @@ class ContextManager:
     def _scope(self, *, in_run: bool = False, **ids: object) -> Scope:
         given = {name: value for name, value in ids.items() if value is not None}
         config = current_config() if in_run and not given else {"configurable": given}
-        return Scope.from_config(config, require_tenant=self._require_tenant)
+        return Scope.from_config(config, require_tenant=self._options.require_tenant)

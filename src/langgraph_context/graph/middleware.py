@@ -38,10 +38,17 @@ class ContextMiddleware(AgentMiddleware[Any, Any, Any]):
 
     state_schema = _State
 
-    def __init__(self, pipeline: Pipeline, *, require_tenant: bool, name: str | None) -> None:
+    def __init__(
+        self, pipeline: Pipeline, *, require_tenant: bool, name: str | None, replaces: str | None
+    ) -> None:
         self._pipeline = pipeline
         self._require_tenant = require_tenant
         self._agent_name = name
+        self._replaces = replaces
+
+    @property
+    def name(self) -> str:
+        return self._replaces or super().name
 
     def wrap_model_call(
         self, request: Request, handler: Callable[[Request], Response]

@@ -1,7 +1,10 @@
 """The default embedder: a small sentence model on ONNX Runtime, with no PyTorch."""
 
+import atexit
+import contextlib
 import os
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +17,38 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 # The tokenizer's file says 128, which would drop the end of most passages.
 _MAX_TOKENS = 256
+_EXIT_SECONDS = 10
+
+
+class _ExitGate:
+    """Keeps threads out of ONNX Runtime once Python exits: one that is ended there aborts it."""
+
+    def __init__(self) -> None:
+        self._inside = 0
+        self._is_shut = False
+        self._changed = threading.Condition()
+        atexit.register(self._shut)
+
+    @contextlib.contextmanager
+    def passing(self) -> Iterator[None]:
+        with self._changed:
+            if self._is_shut and threading.current_thread().daemon:
+                raise EmbeddingError("The process is ending. The text is embedded at its next use.")
+            self._inside += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._inside -= 1
+                self._changed.notify_all()
+
+    def _shut(self) -> None:
+        with self._changed:
+            self._is_shut = True
+            self._changed.wait_for(lambda: not self._inside, _EXIT_SECONDS)
+
+
+_gate = _ExitGate()
 
 
 class LocalEmbeddings(Embeddings):
@@ -31,6 +66,7 @@ class LocalEmbeddings(Embeddings):
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
         return [self.embed_query(text) for text in texts]
 
+    @_gate.passing()
     def embed_query(self, text: str) -> list[float]:
         # One text at a time: on a CPU, padding a batch costs more than batching saves.
         tokenizer, session = self._load()

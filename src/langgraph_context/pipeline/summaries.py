@@ -35,6 +35,7 @@ EXTRACTIVE = "extractive"
 _STAGE_WINDOWS = 4
 # Reading from the cache costs a tenth, so a prefix this many times the news is still a saving.
 _MOST_PREFIX = 5
+_LEAST_REPLY = 256
 _UNBOUNDED = 10**9
 
 Storing = Callable[[], AbstractContextManager[None]]
@@ -202,6 +203,8 @@ class Summaries:
             writer.litellm_name, request_timeout=deadline.seconds
         )
         client = self._guard.configure(writer, client, window)
+        if served:
+            client = _with_reply_limit(client, min(max(order.ceiling, _LEAST_REPLY), window // 4))
 
         def send(request: list[BaseMessage]) -> Any:
             model = client
@@ -229,6 +232,13 @@ def _writer(model: object) -> ModelProfile:
 
 def _is_same(one: ModelProfile | None, other: ModelProfile | None) -> bool:
     return bool(one and other and one.chat_model is other.chat_model and one.name == other.name)
+
+
+def _with_reply_limit(client: Any, tokens: int) -> Any:
+    """A small local model may never stop by itself, and would keep its server from the agent."""
+    fields = getattr(client, "__dict__", {})
+    unset = [name for name in ("max_tokens", "num_predict") if fields.get(name, 0) is None]
+    return client.model_copy(update={unset[0]: tokens}) if unset else client
 
 
 def _with_tools(client: Any, tools: tuple[dict[str, Any], ...]) -> Any:

@@ -1,13 +1,12 @@
 """The router that a platform mounts."""
 
 from collections.abc import Awaitable, Callable
-from typing import Annotated, cast
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Request
 
 from langgraph_context.errors import ConfigurationError
 from langgraph_context.manager import ContextManager
-from langgraph_context.postgres.database import Database
 from langgraph_context.scope import tenant_key
 from langgraph_context.web.access import Access, Caller
 from langgraph_context.web.routes import context, memories, page, receipts, sessions, snapshots
@@ -24,19 +23,18 @@ def router(ctx: ContextManager, *, identify: Identify, inspector: bool = True) -
             request, it returns None or raises an `HTTPException`.
         inspector: Also serve the inspector, whose files hold no data and need no caller.
     """
-    ctx._tiers.require_database()
     if not callable(identify):
         raise ConfigurationError(
             f"identify is {identify!r}. Give a FastAPI dependency that returns a Caller."
         )
-    watcher = Watcher(cast(Database, ctx._database))
+    watcher = Watcher(ctx._services.database)
 
     async def admit(request: Request, caller: Annotated[object, Depends(identify)]) -> None:
         if caller is None:
             raise HTTPException(401, "This request names no known caller. Sign in.")
         if not isinstance(caller, Caller):
             raise TypeError(f"identify returned a {type(caller).__name__}. Return a Caller.")
-        tenant_key(caller.tenant_id, required=ctx._require_tenant)
+        tenant_key(caller.tenant_id, required=ctx._options.require_tenant)
         if request.method not in ("GET", "HEAD") and caller.read_only:
             raise HTTPException(403, "This caller may only read.")
         if _could_be_forged(request):
