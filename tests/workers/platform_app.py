@@ -39,6 +39,10 @@ ctx = manager(
     require_tenant=True,
 )
 
+# So that the first jobs go to the other worker.
+while len(list(CALLS.iterdir())) < int(os.environ.get("STARTS_AFTER_CALLS", 0)):
+    time.sleep(0.05)
+
 if __name__ == "__main__":
     with ctx:
         for tenant_id in sys.argv[1:]:

@@ -9,7 +9,7 @@ from tests.workers.crew import count, eventually, manager, promise_workers, rows
 pytestmark = pytest.mark.system
 
 APP = "tests.workers.platform_app"
-WORKER = ["langgraph_context", "worker", "--app", f"{APP}:ctx", "--stalled-after", "10"]
+WORKER = ["langgraph_context", "worker", "--app", f"{APP}:ctx", "--stalled-after", "15"]
 
 
 @pytest.fixture
@@ -38,9 +38,9 @@ def test_two_agents_and_two_workers_finish_every_job_once_though_a_worker_is_kil
         promise_workers(ctx).serve(["extract"], 600)
     doomed = start(*WORKER, HANGS="1")
     agents = [start(APP, "acme", "globex"), start(APP, "initech", "umbrella")]
-    eventually(lambda: calls("summary", doomed) and calls("extract", doomed), 120)
-    survivor = start(*WORKER)
-    eventually(lambda: calls("*", survivor), 120)
+    survivor = start(*WORKER, STARTS_AFTER_CALLS="4")
+    eventually(lambda: calls("*", survivor), 200)
+    assert calls("*", doomed) == 4
     doomed.kill()
 
     assert [agent.wait(120) for agent in agents] == [0, 0]

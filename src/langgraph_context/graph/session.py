@@ -11,7 +11,7 @@ from langgraph_context.compress.store import Compaction
 from langgraph_context.compress.strategies import Strategy, strategy_of
 from langgraph_context.concurrency import async_twin
 from langgraph_context.errors import BudgetError, ConfigurationError, NotFoundError
-from langgraph_context.graph.state import plan_update, replacing_update, size_update
+from langgraph_context.graph.state import agents_in, plan_update, replacing_update, size_update
 from langgraph_context.graph.status import Status
 from langgraph_context.graph.threads import Change, State, Thread
 from langgraph_context.graph.viewer import Viewer
@@ -84,12 +84,14 @@ class ContextSession:
             force: False leaves a conversation alone that is no larger than compactions leave it.
         """
         state, demand = self._thread.read(), _demand(target_ratio, strategy)
-        call = self._viewer.open(state)
-        report = self._pipeline.compactor.on_demand(call, demand, fast=fast, force=force)
-        if report.stop > report.start:
-            self._pipeline.render(call)
-            self._thread.write(Change(parts=plan_update(state.parts, call.agent.key, call.plan)))
-        return report
+        reports = []
+        for call in self._viewer.open_each(state):
+            report = self._pipeline.compactor.on_demand(call, demand, fast=fast, force=force)
+            reports.append(report)
+            if report.stop > report.start:
+                self._pipeline.render(call)
+                self._keep_plan(state, call)
+        return reports[0]
 
     def pin(self, message_id: str) -> None:
         """Keep a message in every prompt, word for word."""
@@ -167,6 +169,14 @@ class ContextSession:
     adelete_snapshot = async_twin(delete_snapshot)
     arestore = async_twin(restore)
     aclear = async_twin(clear)
+
+    def _keep_plan(self, state: State, call: Call) -> None:
+        """Put a plan where its agent will look: in the state, or else in this process."""
+        key = call.agent.key
+        if "@" in key and key not in agents_in(state.parts):
+            self._pipeline.conversations.remember(call.scope, call.opening, call.agent, call.plan)
+        else:
+            self._thread.write(Change(parts=plan_update(state.parts, key, call.plan)))
 
     def _replace(
         self, state: State, reason: Reason, messages: Sequence[BaseMessage], plans: Any

@@ -144,6 +144,11 @@ class RunningThread:
             raise ConfigurationError(
                 "An agent inside another graph cannot replace the conversation. Use ctx.session()."
             )
+        if change.parts and self._is_nested and not self._state.parts:
+            raise ConfigurationError(
+                "This agent is inside a graph that does not keep its settings. Give its "
+                "ContextManager the window instead."
+            )
         edits = {message.id: message for message in change.edits}
         messages = self._state.messages if change.messages is None else list(change.messages)
         messages = [edits.get(message.id, message) for message in messages]

@@ -24,7 +24,15 @@ class Viewer:
 
     def open(self, state: State) -> Call:
         """Open a call on the thread's plan, in the window that its next call would have."""
-        agent, plan = self._agent_and_plan(state.parts)
+        return self._open(state, *self._agent_and_plan(state))
+
+    def open_each(self, state: State) -> list[Call]:
+        """Open that call, and one for each subgraph agent that shares the conversation."""
+        first = self.open(state)
+        others = (pair for pair in self._unstored(state) if pair[0].key != first.agent.key)
+        return [first, *(self._open(state, agent, plan) for agent, plan in others)]
+
+    def _open(self, state: State, agent: Agent, plan: Plan | None) -> Call:
         call = self._pipeline.open(self._thread.scope, agent, state.messages, plan)
         call.plan = self._sized(call.plan, agent, state.parts)
         return call
@@ -38,7 +46,7 @@ class Viewer:
     def status(self) -> Status:
         state = self._thread.read()
         pipeline, scope = self._pipeline, self._thread.scope
-        agent, stored = self._agent_and_plan(state.parts)
+        agent, stored = self._agent_and_plan(state)
         plan, usage = self._usage(state, agent, stored)
         turn, settings = plan.turn, pipeline.settings
         writer = pipeline.compactor.summaries.writer_for(agent.callable_model)
@@ -97,14 +105,23 @@ class Viewer:
             return plan
         return self._pipeline.size.applied(plan, agent.model, window=most, cap=cap)
 
-    def _agent_and_plan(self, parts: Parts) -> tuple[Agent, Plan | None]:
-        given, suffix = self._given, f":{self._thread.key}"
+    def _unstored(self, state: State) -> list[tuple[Agent, Plan]]:
+        """A `create_agent` that is a node hands no plan to its parent. This process has it."""
+        stored = agents_in(state.parts)
+        known = self._pipeline.conversations.plans_on(self._thread.scope, state.messages)
+        return [pair for pair in known if "@" in pair[0].key and pair[0].key not in stored]
+
+    def _agent_and_plan(self, state: State) -> tuple[Agent, Plan | None]:
+        given, suffix, parts = self._given, f":{self._thread.key}", state.parts
         keys = [key for key in agents_in(parts) if key.partition("@")[0].endswith(suffix)]
         # The outermost graph's agent that was called last is the one that the user talks to.
         key = (
             given.key if given else min(keys, key=lambda key: "@" in key, default=f"agent{suffix}")
         )
-        plan = plan_in(parts, key)
+        if (plan := plan_in(parts, key)) is None:
+            for pair in self._unstored(state):
+                if given is None or pair[0].key == key:
+                    return pair
         if known := self._pipeline.conversations.agent_of(self._thread.scope, key):
             return known, plan
         if given and given.fixed is None:

@@ -62,6 +62,13 @@ class Conversations:
             if known := self._cache.get(_key(scope, opening)):
                 known.plans[agent.key] = agent, plan
 
+    def plans_on(self, scope: Scope, items: list[Any]) -> list[tuple[Agent, Plan]]:
+        """Return the agents that have run on these messages, the one that saw most first."""
+        key = _key(scope, _opening(scope, items))
+        with self._lock:
+            plans = list(known.plans.values()) if (known := self._cache.get(key)) else []
+        return sorted(plans, key=lambda pair: -pair[1].turn.length)
+
     def agent_of(self, scope: Scope, key: str) -> Agent | None:
         """Return the agent as it last ran on this thread, if that was in this process."""
         with self._lock:
