@@ -70,6 +70,7 @@ def test_each_call_is_kept_as_the_model_received_it(manager, plug):
 
     assert [call.length for call in calls] == [1, 3, 5, 7, 9, 11, 13, 15, 17]
     assert any(call.compacted for call in calls)
+    assert calls[3].request.startswith("Turn 3. ")
     assert [sent(ctx.receipts.get("t1", c.id).messages) for c in calls] == [
         sent(prompt) for prompt in model.prompts
     ]

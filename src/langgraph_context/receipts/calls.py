@@ -48,9 +48,10 @@ class ModelCall:
     token_usage: Mapping[str, int]
     #: The log's length, which is the position of the reply.
     length: int
-    #: The id and the first words of the message that the model was to answer.
+    #: The id of the log's last message.
     last_id: str | None
-    last_words: str
+    #: The beginning of the user's newest message.
+    request: str
     compacted: bool
     degraded: bool
 

@@ -25,7 +25,7 @@ from langgraph_context.working.render import Piece
 ERASED = "(deleted since this call)"
 
 _PAGE = 32
-_WORDS = 120
+_REQUEST_LENGTH = 120
 _UNSENT = frozenset({"type", "response_metadata", "usage_metadata", "artifact"})
 _PAST = ("summary", "quotes", "compaction")
 # JSON never holds a bare NUL, so no text can pass for a reference.
@@ -53,6 +53,7 @@ def as_json(value: object) -> str:
 def heading(compiled: Compiled) -> dict[str, Any]:
     """Return the fields of a `ModelCall` that have no column of their own."""
     receipt, log = compiled.receipt, compiled.log
+    request = "" if (at := log.newest("user")) is None else log[at].text
     return {
         "agent": compiled.agent,
         "is_nested": compiled.is_nested,
@@ -61,7 +62,7 @@ def heading(compiled: Compiled) -> dict[str, Any]:
         "token_usage": dict(receipt.token_usage),
         "length": compiled.length,
         "last_id": log[compiled.length - 1].message.id if compiled.length else None,
-        "last_words": " ".join(log[-1].text[: 4 * _WORDS].split())[:_WORDS] if log else "",
+        "request": " ".join(request[: 4 * _REQUEST_LENGTH].split())[:_REQUEST_LENGTH],
         "compacted": receipt.compacted,
         "degraded": bool(receipt.degraded),
     }

@@ -136,5 +136,5 @@ export class Calls {
 
 function labelOf(call) {
   const which = call.is_nested ? `Sub-agent ${call.agent}` : `Reply #${call.length}`;
-  return dotted(which, call.degraded && "degraded", call.last_words.slice(0, 60));
+  return dotted(which, call.degraded && "degraded", call.request.slice(0, 60));
 }

@@ -86,7 +86,7 @@ export class Conversation {
 
   showFates(receipt) {
     this.#receipt = receipt;
-    fill($("labelled"), receipt && `Labelled as for reply #${receipt.spans.at(-1)?.stop ?? 0}`);
+    fill($("labelled"), receipt && `Labels: the prompt for #${receipt.spans.at(-1)?.stop ?? 0}`);
     for (const { position } of this.#messages) {
       const element = this.#elementAt(position);
       if (element) showFate(element, position, receipt);

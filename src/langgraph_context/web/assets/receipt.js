@@ -14,6 +14,7 @@ export function receiptElements(stored, goTo) {
   const elsewhere = call.is_nested
     ? "This call had messages of its own, so its numbers are not the conversation's."
     : "The conversation has been changed since this call, so its numbers may not match.";
+  const bestFirst = receipt.recalled.toSorted((a, b) => b.score - a.score);
   const line = (position, ...children) =>
     h(
       "button.line",
@@ -46,7 +47,7 @@ export function receiptElements(stored, goTo) {
     stored.erased && notice("system", `${count(stored.erased, "recalled text")} since deleted.`),
     heading("What became of each message"),
     batched(receipt.spans, span, 8),
-    receipt.recalled.length && [heading("Recalled"), batched(receipt.recalled, recalled, 3)],
+    receipt.recalled.length && [heading("Recalled"), batched(bestFirst, recalled, 3)],
     heading(
       `What the model was sent (${count(prompt.length, "message")})`,
       h("button.quiet", { onclick: () => download(stored) }, "Save JSON"),
