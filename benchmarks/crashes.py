@@ -23,6 +23,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph_context.errors import StorageError
 from langgraph_context.postgres.database import Database
 from langgraph_context.postgres.embedded import EmbeddedServer
+from langgraph_context.sessions.checkpointer import Checkpointer
 from langgraph_context.sessions.store import SessionStore
 
 CONFIG = {"configurable": {"thread_id": "chat", "tenant_id": "acme"}}
@@ -113,9 +114,7 @@ def measure(quick=False, seed=0):
     worker_kills, server_kills = (5, 1) if quick else (50, 10)
     rng, reports = random.Random(seed), []
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(
-        ["benchmarks.crashes", "langgraph_context.sessions.checkpointer"]
-    )
+    context.set_forkserver_preload([SessionStore.__module__, Checkpointer.__module__])
     with tempfile.TemporaryDirectory() as folder, EmbeddedServer(Path(folder)) as server:
         url = server.start()
         for life in range(worker_kills):
