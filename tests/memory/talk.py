@@ -60,7 +60,7 @@ def chatter(turns):
         for turn in range(turns)
         for message in (
             HumanMessage(f"Describe comet K{turn}."),
-            AIMessage(f"K{turn} has an icy tail."),
+            AIMessage(f"K{turn} orbits past Pluto."),
         )
     ]
 

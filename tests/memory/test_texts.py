@@ -54,7 +54,7 @@ def test_the_database_and_the_process_score_words_alike(memory):
     for text in [*texts, "red herring"]:
         index.append(terms(text))
     index.pop(terms("red herring"))
-    own = dict(zip(texts, index.scores(terms("red fox den"), 4).tolist(), strict=True))
+    own = dict(zip(texts, index.scores(terms("red fox den")).tolist(), strict=True))
     found = memory.search("acme", "red fox den", mode="words")
     assert [entry.content for entry in found] == texts[:3]
     assert [e.score / (1 - e.score) for e in found] == pytest.approx([own[t] for t in texts[:3]])

@@ -43,17 +43,17 @@ class WordIndex:
         counts = ((term, len(self._postings.get(term, ()))) for term in terms)
         return all(count >= often or (count <= 1 and term.isdigit()) for term, count in counts)
 
-    def scores(self, terms: Collection[str], count: int) -> Vector:
-        """Score the first `count` texts, as if there were no others."""
+    def scores(self, terms: Collection[str]) -> Vector:
+        count = len(self._lengths)
         scores = np.zeros(count, np.float32)
-        lengths = np.array(self._lengths[:count], np.float32)
+        lengths = np.array(self._lengths, np.float32)
         if not terms or not lengths.any():
             return scores
         damping = K1 * (1 - B + B * lengths / lengths.mean())
         total = 0.0
         for term in sorted(terms):
             postings = np.array(self._postings.get(term, ()), np.intp)
-            frequency = np.bincount(postings, minlength=count)[:count]
+            frequency = np.bincount(postings, minlength=count).astype(np.float32)
             holders = max(int(np.count_nonzero(frequency)), 1)
             weight = math.log((count + SMOOTHING) / (holders + 0.5))
             scores += weight * frequency * (K1 + 1) / (frequency + damping)

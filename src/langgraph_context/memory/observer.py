@@ -90,9 +90,6 @@ class Observer:
         """Make the vectors of a log that no database holds, for as long as its index is cached."""
         if (space := self._space) is None or self.stores(scope):
             return
-        name, _ = self._cached(scope, log, key)
-        with self.index(scope, log, key) as index:
-            pass
 
         def step() -> bool:
             generation = space.generation()
@@ -104,7 +101,10 @@ class Observer:
                 index.set_vectors(zip(batch, vectors, strict=True), generation)
             return bool(batch) and not index.erased
 
-        self._jobs.start(Job(kind="embed", tenant=scope.tenant), step, key=name)
+        with self.index(scope, log, key) as index:
+            has_passages = bool(index.passages)
+        if has_passages:
+            self._jobs.start(Job(kind="embed", tenant=scope.tenant), step, key=index)
 
     def forget(self, tenant: str, thread_id: str | None = None) -> None:
         """Drop a thread's indexes, or a tenant's, once their writes in progress have ended."""

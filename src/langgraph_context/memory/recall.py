@@ -201,7 +201,7 @@ def _available(index: ThreadIndex, hidden: Hidden) -> Flags:
 def _match(index: ThreadIndex, found: Found, asked: Asked, asking: list[int]) -> Match:
     own = index.similarities(asked.embedded)
     similarities = np.concatenate([own, found.similarities(asked)], dtype=np.float32)
-    own = index.words.scores(asked.query.terms, len(index.passages))
+    own = index.words.scores(asked.query.terms)
     words = np.concatenate([own, found.word_scores(asked)], dtype=np.float32)
     # The question matches itself best of all, which says nothing about its neighbours.
     similarities[asking], words[asking] = np.nan, 0

@@ -92,7 +92,7 @@ class VectorSpace:
         def embed() -> Embedded:
             return Embedded(generation=self.generation(), vectors=[self.embedder.query(text)])
 
-        return self._within(embed, timeout)
+        return self._within(embed, timeout, "query")
 
     def documents(
         self, texts: Sequence[str], tenant: str | None, timeout: float | None
@@ -101,11 +101,12 @@ class VectorSpace:
             generation = self.generation()
             return Embedded(self.embedder.documents(texts, tenant), generation)
 
-        return self._within(embed, timeout)
+        return self._within(embed, timeout, "documents")
 
-    def _within(self, embed: Callable[[], Embedded], timeout: float | None) -> Embedded:
+    def _within(self, embed: Callable[[], Embedded], timeout: float | None, kind: str) -> Embedded:
         try:
-            return self._patience.call(embed, timeout, key=timeout)
+            # A large batch that runs late says nothing about the next query.
+            return self._patience.call(embed, timeout, key=(kind, timeout))
         except TimeoutError as error:
             raise EmbeddingError(f"The embedder {self.embedder.name} is slow: {error}.") from None
 
