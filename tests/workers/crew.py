@@ -15,6 +15,18 @@ from tests.support.models import FakeModel
 SUMMARY = "They spoke of the garden, the river and the market."
 
 
+class Gate:
+    """A summariser's reply, which waits to be let through."""
+
+    def __init__(self, text=SUMMARY):
+        self.text, self.reached, self.opened = text, threading.Event(), threading.Event()
+
+    def __call__(self, _):
+        self.reached.set()
+        self.opened.wait(60)
+        return self.text
+
+
 def manager(url, summarizer=None, **options):
     options.setdefault("embeddings", DeterministicFakeEmbedding(size=16))
     options.setdefault("compaction", CompactionSettings(summarizer_window=8000))

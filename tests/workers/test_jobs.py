@@ -12,6 +12,7 @@ from tests.support.chats import say, thread, with_middleware
 from tests.support.models import FakeModel, scripted, text_in
 from tests.workers.crew import (
     SUMMARY,
+    Gate,
     count,
     drain,
     eventually,
@@ -23,18 +24,6 @@ from tests.workers.crew import (
 )
 
 SUMMARY_JOBS = "procrastinate_jobs WHERE task_name = 'summary'"
-
-
-class Gate:
-    """A summariser's reply, which waits to be let through."""
-
-    def __init__(self, text=SUMMARY):
-        self.text, self.reached, self.opened = text, threading.Event(), threading.Event()
-
-    def __call__(self, _):
-        self.reached.set()
-        self.opened.wait(60)
-        return self.text
 
 
 def job_threads():

@@ -1,10 +1,23 @@
 import os
+import signal
 import subprocess
 import sys
 
 import pytest
 
-from tests.workers.crew import count, eventually, manager, promise_workers, rows
+from benchmarks.soak import restart
+from langgraph_context.postgres.embedded import EmbeddedServer
+from tests.support.models import FakeModel
+from tests.workers.crew import (
+    Gate,
+    count,
+    eventually,
+    manager,
+    overflow,
+    promise_workers,
+    rows,
+    working,
+)
 
 pytestmark = pytest.mark.system
 
@@ -55,3 +68,18 @@ def test_two_agents_and_two_workers_finish_every_job_once_though_a_worker_is_kil
     assert count(database_url, "passages WHERE embedding IS NULL") == 0
     by_message = "SELECT count(*) FROM memories GROUP BY tenant_id, metadata"
     assert rows(database_url, by_message) == [(1,)] * 12 * 15
+
+
+def test_a_worker_outlives_a_crash_of_the_server_in_the_middle_of_a_job(tmp_path):
+    gate = Gate()
+    with EmbeddedServer(tmp_path / "db") as server:
+        url = server.start()
+        with manager(url, FakeModel(reply=gate)) as ctx, working(ctx):
+            overflow(ctx, "before")
+            assert gate.reached.wait(60)
+            restart(server, signal.SIGQUIT)
+            gate.opened.set()
+            overflow(ctx, "after")
+            eventually(lambda: count(url, "procrastinate_jobs") == 0, 120)
+        summarised = rows(url, "SELECT thread_id FROM summaries ORDER BY 1")
+    assert summarised == [("after",), ("before",)]
