@@ -174,7 +174,7 @@ def read(source: str | os.PathLike[str] | Mapping[str, Any]) -> Exported:
         raise InputError(f"{name} is not one exported session. Give what `sessions export` wrote.")
     if document.get("version") != VERSION:
         raise InputError(
-            f"{name} has format version {str(document.get('version'))[:20]}, and this release "
+            f"{name} has format version {document.get('version')!r:.20}, and this release "
             f"reads version {VERSION}. Upgrade langgraph-context."
         )
     if "checksum" in document and document["checksum"] != _checksum(document):
