@@ -91,7 +91,7 @@ def zoned(time: object, name: str) -> datetime:
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-def read(columns: Sequence[Any]) -> Row:
+def read(columns: Sequence[Any], score: float | None = None) -> Row:
     """Read a row of `COLUMNS`."""
     memory_id, tenant, user_id, agent_id, content, metadata, created, updated, *rest = columns
     superseded_by, namespace, key, sent = rest
@@ -106,6 +106,7 @@ def read(columns: Sequence[Any]) -> Row:
         updated_at=updated,
         superseded_by=superseded_by,
         embedding=from_column(sent).tolist() if sent else None,
+        score=score,
     )
     return Row(entry, None if namespace is None else tuple(namespace), key)
 

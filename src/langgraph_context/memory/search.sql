@@ -3,11 +3,15 @@ SELECT count(*), coalesce(avg(cardinality(terms)), 0)::float8 FROM {table} WHERE
 
 -- name: nearest
 -- Exact. No index can serve this order, as each is on a cast of the column.
-SELECT {columns}, -(embedding <#> %(vector)b::halfvec)
-FROM {table}
-WHERE {selected} AND embedder = %(generation)s AND embedding IS NOT NULL
-ORDER BY embedding <#> %(vector)b::halfvec
-LIMIT %(limit)s;
+-- Only addresses are sorted, since copying whole rows would take longer than the distances.
+SELECT {columns}, -distance
+FROM (
+    SELECT ctid AS address, embedding <#> %(vector)b::halfvec AS distance
+    FROM {table}
+    WHERE {selected} AND embedder = %(generation)s AND embedding IS NOT NULL
+    ORDER BY distance
+    LIMIT %(limit)s
+) AS near, LATERAL (SELECT * FROM {table} WHERE ctid = address LIMIT 1) AS found;
 
 -- name: prefer_index
 -- A table that has just been filled has no statistics to persuade the planner.

@@ -90,8 +90,7 @@ class Shelf:
         hits = self.hits(selection, rows.COLUMNS, embedded, terms(query) if by_words else (), limit)
         share = _WORDS_SHARE if by_words else 0.0
         scored = sorted(((_score(hit, share), hit) for hit in hits), key=lambda pair: -pair[0])
-        best = [(score, rows.read(hit.row)) for score, hit in scored[:limit]]
-        return [row._replace(entry=replace(row.entry, score=score)) for score, row in best]
+        return [rows.read(hit.row, score) for score, hit in scored[:limit]]
 
     def hits(
         self,
