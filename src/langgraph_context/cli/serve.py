@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import logging
 import os
 import re
@@ -57,6 +58,8 @@ def run(args: argparse.Namespace) -> int:
 
             webbrowser.open(address)
         logging.basicConfig(format="%(levelname)s: %(message)s")
+        # A full collection would else walk every imported module, in the midst of a request.
+        gc.freeze()
         # Uvicorn raises a signal again once it has stopped, and the database is still to close.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with contextlib.suppress(KeyboardInterrupt):
