@@ -45,7 +45,7 @@ def test_an_export_imports_to_the_same_memories_however_often(memory, tmp_path):
 
 
 def test_import_reads_strings_and_objects_however_they_were_saved(memory, tmp_path):
-    lines = '"Café"\r\n\r\n{"Text": "Tea", "user_id": 7, "created_at": "2024-01-02"}\r\n'
+    lines = '"Café"\r\n\r\n{"Text": "Tea", "userId": 7, "created_at": "2024-01-02"}\r\n'
     (tmp_path / "in.gz").write_bytes(gzip.compress(lines.encode("utf-16")))
     memory("import", tmp_path / "in.gz", "--user", "ada")
     found = [(each["content"], each["user_id"]) for each in memory("list", "--json")]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from langgraph_context.concurrency import Background
 from langgraph_context.errors import ContextError
 from langgraph_context.events import Event, Events
 from langgraph_context.scope import Scope
@@ -64,8 +65,7 @@ class Jobs:
         with self._changed:
             if job.kind not in self._lanes:
                 lane = self._lanes[job.kind] = {}
-                name = f"langgraph-context-{job.kind}"
-                threading.Thread(None, self._work, name, (job.kind, lane), daemon=True).start()
+                Background(job.kind, self._work, job.kind, lane).start()
             self._lanes[job.kind][job, key] = job, step
 
     def wait(self, timeout: float | None = None) -> bool:

@@ -1,10 +1,11 @@
 """Bounded waits for what may be slow: the embedder and the database."""
 
-import threading
 import time
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, wait
 from typing import TypeVar
+
+from langgraph_context.concurrency import Background
 
 T = TypeVar("T")
 
@@ -28,8 +29,7 @@ class Patience:
             raise TimeoutError("an earlier call has not returned")
         timeout = max(timeout, self._first_wait)
         future: Future[T] = Future()
-        # A daemon, so that a call which hangs cannot keep the process from ending.
-        threading.Thread(target=_settle, args=(future, function), daemon=True).start()
+        Background("wait", _settle, future, function).start()
         done = wait([future], timeout).done
         self._first_wait = 0.0
         if not done:

@@ -22,6 +22,8 @@ VERSION = 1
 _PAGE = 500
 _IDS = ("memory_id", "user_id", "agent_id", "superseded_by")
 _TIMES = ("created_at", "updated_at")
+_SPELLINGS = {name.replace("_", ""): name for name in (*_IDS, *_TIMES)}
+_SPELLINGS.update(user="user_id", agent="agent_id")
 # What other memory services call the text.
 _CONTENT = ("content", "text", "memory")
 
@@ -63,7 +65,7 @@ def load(record: object, **defaults: Any) -> Row:
         record = {"content": record}
     if not isinstance(record, Mapping):
         raise InputError('A memory is a string, or an object with "content".')
-    record = {str(name).strip().lower(): value for name, value in record.items()}
+    record = {_field(name): value for name, value in record.items()}
     if (version := record.get("version", VERSION)) not in range(VERSION + 1):
         raise InputError(
             f"This memory has format version {version!r}, and this release reads up to {VERSION}. "
@@ -124,6 +126,12 @@ def restore(database: Database, tenant: str, records: Iterable[object]) -> int:
         with database.transaction(tenant) as conn:
             count += len(rows.write(conn, tenant, page, restoring=True))
     return count
+
+
+def _field(name: object) -> str:
+    """Read `userId`, `User ID` and `user` as `user_id`. Missing one would share a private fact."""
+    letters = "".join(filter(str.isalnum, str(name).lower()))
+    return _SPELLINGS.get(letters, letters)
 
 
 def _id(name: str, value: object) -> str:
