@@ -8,6 +8,7 @@ import asyncio
 import contextvars
 import functools
 import threading
+import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
@@ -26,6 +27,20 @@ _busy: set[Future[Any]] = set()
 calling_loop: contextvars.ContextVar[asyncio.AbstractEventLoop | None] = contextvars.ContextVar(
     "calling_loop", default=None
 )
+
+
+class Background(threading.Thread):
+    """A daemon, so that a call which hangs cannot keep the process from ending."""
+
+    def __init__(self, name: str, target: Callable[..., object], *args: object) -> None:
+        super().__init__(None, target, f"langgraph-context-{name}", args, daemon=True)
+        self.began: float = work_began()
+
+
+def work_began() -> float:
+    """Return when this thread's background work was asked for. On any other thread, that is now."""
+    thread = threading.current_thread()
+    return thread.began if isinstance(thread, Background) else time.monotonic()
 
 
 async def run_blocking(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:

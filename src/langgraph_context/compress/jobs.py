@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from cachetools import LRUCache
 
 from langgraph_context.compress.asking import Deadline
+from langgraph_context.concurrency import Background
 from langgraph_context.errors import SummaryError
 from langgraph_context.events import Event, Events
 from langgraph_context.logs import Logger
@@ -58,12 +59,7 @@ class SummaryJobs:
             if attempts >= self._attempts or crowded or self._running(scope, conversation):
                 return
             job = _Job(scope, conversation, digest, Deadline(self._timeout))
-            job.thread = threading.Thread(
-                target=self._run,
-                args=(job, work, attempts),
-                name="langgraph-context-summary",
-                daemon=True,
-            )
+            job.thread = Background("summary", self._run, job, work, attempts)
             self._jobs.append(job)
             job.thread.start()
 

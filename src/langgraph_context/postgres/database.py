@@ -5,10 +5,12 @@ import contextlib
 import os
 import sys
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from langgraph_context.concurrency import work_began
 from langgraph_context.errors import ConfigurationError, StorageError
 from langgraph_context.postgres import migrations, tenancy
 from langgraph_context.postgres.connections import (
@@ -48,6 +50,7 @@ class Database:
         self._server: EmbeddedServer | None = None
         self._pool: ConnectionPool[Connection] | None = None
         self._search_path = tenancy.SCHEMA
+        self._closed_at = float("-inf")
 
     @property
     def folder(self) -> Path | None:
@@ -60,6 +63,9 @@ class Database:
 
     def url(self) -> str:
         """Return the connection string, password included. Starts the server, migrates nothing."""
+        # Otherwise a job that outlives `close()` would open a pool, or a server, that none closes.
+        if self._pool is None and work_began() < self._closed_at:
+            raise StorageError("The database was closed while this background job ran.")
         if isinstance(self._location, str):
             return self._location
         if sys.platform == "win32":
@@ -122,6 +128,7 @@ class Database:
         self._leave_parent()
         with self._lock:
             pool, self._pool = self._pool, None
+            self._closed_at = time.monotonic()
         # Outside the lock, which a worker of the pool may be waiting for.
         if pool is not None:
             pool.close()

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -12,7 +11,7 @@ from typing import Any
 from procrastinate import App, BaseRetryStrategy, JobContext, RetryDecision
 from procrastinate.jobs import Job
 
-from langgraph_context.concurrency import run_blocking
+from langgraph_context.concurrency import Background, run_blocking
 from langgraph_context.errors import ConfigurationError, ContextError, StorageError
 from langgraph_context.logs import Logger
 from langgraph_context.memory.jobs import cause_of
@@ -92,7 +91,7 @@ async def _within(seconds: float | None, work: Callable[[], None]) -> None:
         else:
             outcome.set_result(None)
 
-    threading.Thread(target=do, name="langgraph-context-job", daemon=True).start()
+    Background("job", do).start()
     try:
         await asyncio.wait_for(asyncio.wrap_future(outcome), seconds)
     except TimeoutError:
