@@ -10,7 +10,7 @@ FOLDER = Path(__file__).parent.parent / "notebooks"
 # What each must come to show, since its prose says so.
 SHOWN = {
     "1-existing-agent": ["Order 1042 left", "image/png", "summarised", "side gate is 4417.', 88"],
-    "2-budgets-and-compaction": ["user, pinned", "image/png", "5 of 5", "Recalled ("],
+    "2-budgets-and-compaction": ["No nuts may enter", "image/png", "5 of 5", "Recalled ("],
     "3-multi-tenant-memory": ["'south': 'The code for the side gate is 8800.'", "'u2': 'I do not"],
     "4-local-models": ["simulated card", "image/png", "Generation did not start", "is 4417."],
 }

@@ -99,6 +99,12 @@ def test_what_cannot_be_read_is_said():
     )
 
 
+def test_memory_pressure_calls_for_attention():
+    pressed = status(gpu=GuardStatus(placement="in_process", level="shrink"))
+    assert str(pressed).endswith("Notice: Memory is short, so the guard is keeping prompts small.")
+    assert usage_line(pressed).plain.endswith("memory pressure: shrink")
+
+
 def test_the_bar_reads_without_colour():
     line = usage_line(status(400, memory=100)).plain
     assert line == "━━━━━━━━━━────────── 500 of 1,000 tokens (50%) · 100 recalled"

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
-from langgraph_context import ContextManager, MemoryEntry, MemorySettings, pin
+from langgraph_context import ContextManager, MemoryEntry, pin
 from langgraph_context.display.terminal import receipt_view, status_view
 from langgraph_context.working.recalled import Recalled
 from tests.display.statuses import ESCAPES, MARKUP, SPELLED_OUT, Page, drawn, status
@@ -15,8 +15,8 @@ TEXT = MARKUP + ESCAPES
 OUR_TAGS = {"div", "span", "strong", "table", "thead", "tbody", "tr", "th", "td"}
 
 
-def compiled(messages, **settings):
-    with ContextManager(window=2000, **settings) as ctx:
+def compiled(messages):
+    with ContextManager(window=2000) as ctx:
         return ctx.compile(messages, "Be brief.")
 
 
@@ -83,9 +83,10 @@ def test_searches_and_snapshots_are_lists_that_show_as_tables(ctx):
 
 
 def test_a_receipts_bar_shows_what_was_kept_summarised_and_recalled():
-    fact = [HumanMessage("When is the ferry?"), AIMessage("the ferry leaves at dawn.")]
-    messages = [*fact, *chat(30), HumanMessage("When does the ferry leave?")]
-    page = Page(compiled(messages, memory=MemorySettings()).receipt)
+    receipt = compiled(chat(30)[:-1]).receipt
+    usage = {**receipt.token_usage, "memory": 50, "total": receipt.token_usage["total"] + 50}
+    passage = Recalled(kind="turn", position=1, text="the ferry leaves at dawn.")
+    page = Page(replace(receipt, token_usage=usage, recalled=(passage,)))
     titles = [value.split(": ") for name, value in page.attributes if name == "title"]
     assert [name for name, _ in titles] == [
         "system",

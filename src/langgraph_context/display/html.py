@@ -18,7 +18,7 @@ from langgraph_context.working.messages import block_text, blocks_of, is_pinned
 from langgraph_context.working.receipt import Receipt, WorkingContext
 
 # In characters. A notebook saves what it shows, so no display may grow with the conversation.
-_LINE = 160
+_LINE = 110
 _TEXT = 4000
 
 _ROLES = {"human": "user", "ai": "assistant"}
@@ -178,14 +178,14 @@ def _memory(entry: MemoryEntry) -> Html:
     facts = {"agent": entry.agent_id, "superseded by": entry.superseded_by}
     details = [entry.memory_id, *(f"{name} {value}" for name, value in facts.items() if value)]
     details += (f"{name}: {_json(value)}" for name, value in entry.metadata.items())
-    line = tag("div", muted(excerpt(" · ".join(details), _LINE)), style="font-size:11px")
+    line = tag("div", muted(excerpt(" · ".join(details), 2 * _LINE)), style="font-size:11px")
     return tag("div", _brief(entry.content), line)
 
 
 def _brief(text: str | None) -> Html:
     """Show a short text as it is, and a long one as a line that opens."""
     text = text or ""
-    if len(text) <= _LINE and text.count("\n") < 3:
+    if len(text) <= 2 * _LINE and text.count("\n") < 3:
         return verbatim(text)
     line = tag("summary", excerpt(text, _LINE), style="cursor:pointer;display:list-item")
     style = f"margin:4px 0;padding:6px 10px;background:{markup.TINT}"

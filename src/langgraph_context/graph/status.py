@@ -107,6 +107,8 @@ class Status(Displayable):
         causes = dict.fromkeys([*self.degraded, *(self.gpu.degraded if self.gpu else ())])
         rows += (("Degraded", cause) for cause in causes)
         rows += (("Notice", notice) for notice in self.notices)
+        if self.gpu and self.gpu.level != "normal":
+            rows.append(("Notice", "Memory is short, so the guard is keeping prompts small."))
         return [*rows, ("Warning", self.warning)] if self.warning else rows
 
 
