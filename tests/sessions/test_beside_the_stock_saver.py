@@ -65,7 +65,7 @@ def history_of(graph, place):
             step.values,
             step.next,
             step.metadata["step"],
-            step.metadata["source"],
+            step.metadata.get("source"),
             step.parent_config and positions[step.parent_config["configurable"]["checkpoint_id"]],
             [
                 (t.name, t.result, bool(t.error), [i.value for i in t.interrupts])
