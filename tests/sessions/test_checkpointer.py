@@ -1,7 +1,7 @@
 import asyncio
 import operator
 import os
-import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, TypedDict
 
@@ -127,25 +127,24 @@ def test_a_finished_branch_is_not_run_again_after_its_sibling_failed(saver, othe
 
     def steady(_):
         calls.append("steady")
-        return {"messages": [AIMessage("steady")]}
+        return {"messages": [AIMessage("done early")]}
 
     def flaky(_):
         calls.append("flaky")
         if calls.count("flaky") == 1:
-            finished.wait(30)
+            while not occurrences(other_process.database, "done early"):
+                time.sleep(0.01)
             raise RuntimeError
         return {"messages": [AIMessage("flaky")]}
 
-    finished = threading.Event()
     builder = StateGraph(MessagesState).add_node(steady).add_node(flaky)
     builder.add_edge(START, "steady").add_edge(START, "flaky")
     with pytest.raises(RuntimeError):
-        for _ in builder.compile(checkpointer=saver).stream({"messages": "go"}, config()):
-            finished.set()
+        say(builder.compile(checkpointer=saver), "go")
 
     state = builder.compile(checkpointer=other_process.checkpointer).invoke(None, config())
 
-    assert texts(state["messages"]) == ["go", "flaky", "steady"]
+    assert texts(state["messages"]) == ["go", "flaky", "done early"]
     assert calls.count("steady") == 1
 
 
