@@ -128,6 +128,7 @@ class Services:
             WorkerSettings(**settings),
             pipeline=self.pipeline,
             ageing=lambda: self.ageing,
+            receipts=self.receipts,
             require_tenant=self.options.require_tenant,
         )
         return Worker(tasks)

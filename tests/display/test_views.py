@@ -2,7 +2,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import HumanMessage, ToolMessage
 
 from langgraph_context import ContextManager, MemoryEntry, pin
 from langgraph_context.display.terminal import receipt_view, status_view

@@ -3,7 +3,11 @@ import json
 import pytest
 from langchain_core.messages import AIMessage, ToolMessage
 
-from langgraph_context.working.identifiers import identifiers, likeliest_identifiers, rank_identifiers
+from langgraph_context.working.identifiers import (
+    identifiers,
+    likeliest_identifiers,
+    rank_identifiers,
+)
 from tests.support.texts import log_of
 
 

@@ -81,12 +81,13 @@ class ReceiptStore:
         stored = {d: Stored(self._unpacked(kind, blob), refs) for d, kind, blob, refs in found}
         return parts.join(call, row[-1], stored)
 
-    def clean_up(self) -> int:
-        """Delete every tenant's expired receipts, and return how many threads had some.
+    def clean_up(self, tenant: str | None = None) -> int:
+        """Delete a tenant's expired receipts, or everyone's. Return how many threads had some.
 
         A tenant that is making calls has this done as it goes.
         """
-        return sum(self._expire(tenant, None) for tenant in self._database.tenants())
+        tenants = self._database.tenants() if tenant is None else [tenant]
+        return sum(self._expire(each, None) for each in tenants)
 
     acalls = async_twin(calls)
     aget = async_twin(get)

@@ -9,6 +9,7 @@ from langgraph_context.errors import StorageError
 from langgraph_context.logs import Logger
 from langgraph_context.memory.jobs import Job
 from langgraph_context.pipeline.steps import Pipeline
+from langgraph_context.receipts.store import ReceiptStore
 from langgraph_context.scope import NO_TENANT
 from langgraph_context.workers.queue import Queue
 from langgraph_context.workers.settings import WorkerSettings
@@ -31,11 +32,12 @@ class Tasks:
         *,
         pipeline: Pipeline,
         ageing: Callable[[], "Ageing"],
+        receipts: ReceiptStore,
         require_tenant: bool,
     ) -> None:
         self.queue, self.settings = queue, settings
         self._summaries, self._compaction = pipeline.compactor.summaries, pipeline.settings
-        self._tiers, self._ageing = pipeline.tiers, ageing
+        self._tiers, self._ageing, self._receipts = pipeline.tiers, ageing, receipts
         self._require_tenant = require_tenant
 
     def kinds(self) -> list[Kind]:
@@ -65,6 +67,7 @@ class Tasks:
             self._summarise(ticket, claim)
         elif ticket.kind == "clean_up":
             self._tiers.sessions.snapshots.clean_up(ticket.tenant)
+            self._receipts.clean_up(ticket.tenant)
         elif ticket.kind == "age":
             self._age(ticket.tenant)
         else:
