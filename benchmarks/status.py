@@ -61,7 +61,7 @@ def timings(ctx, thread_id, turns):
 
 
 def measure(quick=False):
-    tokens, turns = (20_000, 4) if quick else (200_000, 12)
+    tokens, turns = (20_000, 4) if quick else (200_000, 8)
     # Indexing so long a backlog takes minutes, and a status does not read the index.
     memory = MemorySettings(index_turns=False, recall=False)
     results = {}

@@ -104,7 +104,13 @@ def test_a_real_terminal_with_a_real_model(database_url):
         arguments += ["--reply-tokens", "200", "--summarizer", "extractive"]
         variables = {"TERM": "xterm-256color", "NO_COLOR": "1", "PROMPT_TOOLKIT_NO_CPR": "1"}
         child = pexpect.spawn(
-            sys.executable, arguments, env=os.environ | variables, timeout=240, encoding="utf-8"
+            sys.executable,
+            arguments,
+            env=os.environ | variables,
+            timeout=240,
+            encoding="utf-8",
+            # A suite that runs in the background ignores SIGINT, and so would its children.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         child.logfile_read = screen
         return child

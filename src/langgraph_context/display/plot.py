@@ -14,7 +14,7 @@ from langgraph_context.working.receipt import Receipt, WorkingContext
 try:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-    from matplotlib.markers import CARETDOWN
+    from matplotlib.markers import CARETDOWN, MarkerStyle
     from matplotlib.ticker import MaxNLocator
 except ImportError as error:
     raise ConfigurationError(
@@ -132,7 +132,8 @@ def _draw_compactions(axes: Axes, runs: Iterable[Sequence[Receipt]]) -> None:
     ]
     if marks:
         calls, totals = zip(*marks, strict=True)
-        axes.scatter(calls, totals, 64, WARNING_COLOUR, marker=CARETDOWN, label="compaction")
+        marker = MarkerStyle(CARETDOWN)  # type: ignore[arg-type, unused-ignore]
+        axes.scatter(calls, totals, 64, WARNING_COLOUR, marker=marker, label="compaction")
 
 
 def _cut(receipt: Receipt | None) -> tuple[int, ...] | None:

@@ -105,6 +105,14 @@ class GraphThread:
         values = self._graph.get_state(self._config).values
         return State(as_messages(values.get(self.key) or []), parts_of(values))
 
+    def glance(self) -> State:
+        """Read the last checkpoint without the graph if possible, which is several times faster."""
+        if self._stored is None:
+            return self.read()
+        messages, parts = self._stored.read()
+        is_converted = all(issubclass(kind, BaseMessage) for kind in set(map(type, messages)))
+        return State(messages if is_converted else as_messages(messages), parts)
+
     def write(self, change: Change) -> None:
         if change.parts and PLAN_KEY not in self._graph.channels and change.messages is None:
             raise ConfigurationError(

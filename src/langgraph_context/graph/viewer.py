@@ -44,7 +44,8 @@ class Viewer:
             tiers.memory.recaller.observe(scope, self.open(self._thread.read()).log)
 
     def status(self) -> Status:
-        state = self._thread.read()
+        thread = self._thread
+        state = thread.glance() if isinstance(thread, GraphThread) else thread.read()
         pipeline, scope = self._pipeline, self._thread.scope
         agent, stored = self._agent_and_plan(state)
         plan, usage = self._usage(state, agent, stored)
