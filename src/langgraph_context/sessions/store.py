@@ -9,20 +9,17 @@ from typing import TYPE_CHECKING, Any
 from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde.base import SerializerProtocol, maybe_add_typed_methods
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
-from langgraph.graph.message import add_messages
 
 from langgraph_context.concurrency import async_twin
-from langgraph_context.errors import ConfigurationError, CorruptionError, InputError, NotFoundError
+from langgraph_context.errors import ConfigurationError, CorruptionError, NotFoundError
 from langgraph_context.logs import Logger
 from langgraph_context.postgres.database import Database
 from langgraph_context.scope import Scope, tenant_key
-from langgraph_context.sessions import catalogue, checkpoints, pruning, state, transfer
+from langgraph_context.sessions import catalogue, checkpoints, edits, pruning, state, transfer
 from langgraph_context.sessions.session import PLAN_KEY, Recovery, Session, Snapshot
 from langgraph_context.sessions.settings import Reason, SnapshotSettings
 from langgraph_context.sessions.snapshots import SnapshotStore
 from langgraph_context.sessions.thread import Storage, Thread
-from langgraph_context.working.convert import as_items, expand
-from langgraph_context.working.messages import copy_message
 
 if TYPE_CHECKING:
     from langgraph_context.sessions.checkpointer import Checkpointer
@@ -92,15 +89,8 @@ class SessionStore:
         key: str | None = None,
     ) -> list[BaseMessage]:
         """Add messages as a graph would, so an id that is there edits. Return them, with ids."""
-        thread, added = self._thread(thread_id, tenant_id), _converted(messages)
-        if not added:
-            return []
-        with thread.locked() as session:
-            key = key or session.messages_key
-            merged = _merged(state.messages(thread, checkpoints.read(thread), key), added)
-            user, agent = (None if who is None else str(who) for who in (user_id, agent_id))
-            state.update(thread, {key: merged}, key=key, user_id=user, agent_id=agent)
-        return added
+        user, agent = (None if who is None else str(who) for who in (user_id, agent_id))
+        return edits.add(self._thread(thread_id, tenant_id), messages, key, user, agent)
 
     def replace_messages(
         self,
@@ -112,8 +102,7 @@ class SessionStore:
         key: str | None = None,
     ) -> None:
         """Make these the thread's messages, and drop its pending tasks. Its history stays."""
-        thread = self._thread(thread_id, tenant_id)
-        _replace(thread, _merged([], _converted(messages)), values, key)
+        edits.replace(self._thread(thread_id, tenant_id), edits.as_log(messages), values, key)
 
     def get_values(
         self, thread_id: object, *, tenant_id: object = None, keys: Collection[str] | None = None
@@ -147,6 +136,10 @@ class SessionStore:
 
     def get_session(self, thread_id: object, *, tenant_id: object = None) -> Session | None:
         return catalogue.find(self._thread(thread_id, tenant_id))
+
+    def users(self, thread_id: object, *, tenant_id: object = None) -> list[str]:
+        """Return the users who have written in a thread, the earliest first."""
+        return catalogue.users(self._thread(thread_id, tenant_id))
 
     def list_sessions(
         self,
@@ -224,7 +217,7 @@ class SessionStore:
                 self.snapshots.take_stored(thread, "restore")
             except CorruptionError:  # which is a good reason to restore
                 log.warning("damaged_state_not_saved", thread_id=thread.id)
-            _replace(thread, saved.messages, {PLAN_KEY: saved.plan or {}})
+            edits.replace(thread, saved.messages, {PLAN_KEY: saved.plan or {}})
         return saved.snapshot
 
     def export_session(
@@ -279,17 +272,7 @@ class SessionStore:
         It does nothing, and returns False, unless the session's revision is still the one given.
         """
         thread = self._thread(thread_id, tenant_id)
-        replacement = _merged([], _converted(messages))
-        with thread.locked():
-            session = catalogue.find(thread)
-            if session is None or session.revision != if_revision:
-                pruning.erase_if_empty(thread)
-                return False
-            _replace(thread, replacement, values)
-            pruning.keep_head(thread)
-            catalogue.backdate(thread, session.created_at, session.last_active, title=session.title)
-            catalogue.mark(thread, marks or {})
-        return True
+        return edits.rewrite(thread, edits.as_log(messages), if_revision, values, marks or {})
 
     def adopt_stock_threads(
         self,
@@ -310,6 +293,7 @@ class SessionStore:
     aupdate_values = async_twin(update_values)
     afirst_seen = async_twin(first_seen)
     aget_session = async_twin(get_session)
+    ausers = async_twin(users)
     alist_sessions = async_twin(list_sessions)
     amark = async_twin(mark)
     arecovery = async_twin(recovery)
@@ -333,30 +317,6 @@ class SessionStore:
         for eraser in self.erasers:
             eraser(thread.scope)
         return pruning.erase(thread)
-
-
-def _replace(
-    thread: Thread, messages: list[Any], values: Values | None, key: str | None = None
-) -> None:
-    with thread.locked() as session:
-        key = key or session.messages_key
-        state.update(thread, {**(values or {}), key: messages}, key=key, drop_tasks=True)
-
-
-def _converted(messages: object) -> list[BaseMessage]:
-    """Convert messages, to copies that can be given ids."""
-    return [
-        copy_message(message)
-        for index, item in enumerate(as_items(messages))
-        for message in ([item] if isinstance(item, BaseMessage) else expand(item, index))
-    ]
-
-
-def _merged(messages: Any, added: Any) -> Any:
-    try:
-        return add_messages(messages, added)
-    except ValueError as error:
-        raise InputError(f"The messages cannot be added: {error}.") from None
 
 
 def _check_counts(**counts: int | None) -> None:
