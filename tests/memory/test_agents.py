@@ -1,11 +1,18 @@
 """Memory through the real middleware and checkpointer."""
 
 import json
+import operator
+from typing import Annotated
 
+import pytest
 from langchain_core.messages import HumanMessage, RemoveMessage
+from langgraph.graph import START, StateGraph, add_messages
 
+from langgraph_context import ContextManager, ContextState
+from langgraph_context.errors import InputError
 from langgraph_context.postgres.connections import connect
-from tests.memory.talk import agent_of, chatter, config
+from tests.memory.talk import Scripted, agent_of, chatter, config
+from tests.support.models import summariser
 
 QUESTION = {"messages": "What is my locker code?"}
 
@@ -15,12 +22,25 @@ def tell(agent, thread="t1", code="4821", **ids):
     agent.invoke({"messages": [said]}, config(thread, **ids))
 
 
-def tables_holding(url, text):
+class SeveralLogs(ContextState):
+    chat: Annotated[list, add_messages]
+    plain: Annotated[list, operator.add]
+    scores: list
+
+
+def graph_of(ctx, key):
+    model, nodes = Scripted(), ctx.nodes(messages_key=key)
+    builder = StateGraph(SeveralLogs).add_edge(START, "context")
+    builder.add_sequence([("context", nodes.prepare), ("model", nodes.call(model))])
+    return builder.compile(checkpointer=ctx.checkpointer), model
+
+
+def tables_holding(url, *texts):
     """Scan every table. Binary columns show as hexadecimal, so that form is sought too."""
     with connect(url) as conn:
         listed = "SELECT tablename FROM pg_tables WHERE schemaname = 'langgraph_context'"
         scan = "SELECT FROM langgraph_context.{} AS t WHERE t::text ~ %s"
-        pattern = f"{text}|{text.encode().hex()}"
+        pattern = "|".join(f"{text}|{text.encode().hex()}" for text in texts)
         tables = [name for (name,) in conn.execute(listed)]
         return {name for name in tables if conn.execute(scan.format(name), [pattern]).rowcount}
 
@@ -73,7 +93,66 @@ def test_a_change_with_no_model_call_is_seen_by_other_threads(ctx):
     assert came_back == ["none"]
 
 
-def test_after_an_erase_no_table_holds_anything_of_the_erased(ctx, database_url):
+@pytest.mark.parametrize("key", ["chat", "plain"])
+@pytest.mark.parametrize("others", [{}, {"messages": "Hello", "scores": [1.5]}])
+def test_a_conversation_under_another_key_is_recalled_from_other_threads(ctx, key, others):
+    graph, model = graph_of(ctx, key)
+    said = {"role": "user", "content": "My locker code is 4821."}
+    graph.invoke({key: [said], **others}, config("t1"))
+    graph.invoke({key: [("user", "What is my locker code?")]}, config("t2"))
+    ctx.session(graph, "t1", tenant_id="acme", messages_key=key).clear()
+    graph.invoke({key: [("user", "What is my locker code?")]}, config("t3"))
+    assert ["4821" in prompt for prompt in model.prompts] == [True, True, False]
+
+
+def test_a_removed_message_is_not_recalled_though_the_state_has_a_copy(ctx):
+    graph, model = graph_of(ctx, "messages")
+    said = HumanMessage("My locker code is 4821.", id="said")
+    graph.invoke({"messages": [said], "chat": [said]}, config("t1"))
+    graph.update_state(config("t1"), {"messages": [RemoveMessage("said")]})
+    graph.invoke(QUESTION, config("t2"))
+    assert "4821" not in model.prompts[-1]
+
+
+def test_a_log_that_holds_dicts_is_indexed(ctx):
+    said = {"role": "user", "content": "My locker code is 4821."}
+    ctx.sessions.update_values("t1", {"messages": [said]}, tenant_id="acme")
+    work = ctx.compile_working_context("acme", "t1", user_id="ada")
+    assert work.receipt.degraded == ()
+    assert [passage["content"] for passage in ctx.export("acme")["passages"]] == [said["content"]]
+
+
+def test_a_blank_user_has_no_other_threads(ctx):
+    agent, model = agent_of(ctx)
+    tell(agent, user="")
+    agent.invoke(QUESTION, config("t2", user=""))
+    assert "4821" not in model.prompts[-1]
+
+
+def test_a_stored_thread_is_compiled_for_its_user_only_if_it_has_just_one(ctx):
+    ctx.store_memory("acme", None, "The locker code is 4821", user_id="ada")
+    recalled = []
+    for user in ("ada", "bob"):
+        ctx.sessions.add_messages("t1", "Hello", tenant_id="acme", user_id=user)
+        work = ctx.compile_working_context("acme", "t1", "What is my locker code?")
+        recalled.append("4821" in work.messages[-1].text)
+    assert recalled == [True, False]
+
+
+def test_erasing_a_user_whose_id_cannot_be_stored_is_refused(ctx):
+    with pytest.raises(InputError, match="user_id"):
+        ctx.erase("acme", "a\x00b")
+
+
+@pytest.fixture
+def summarising(database_url, embedder):
+    options = {"summarizer": summariser(), "embeddings": embedder, "background": False}
+    with ContextManager(window=2000, database=database_url, **options) as manager:
+        yield manager
+
+
+def test_after_an_erase_no_table_holds_anything_of_the_erased(summarising, database_url):
+    ctx = summarising
     agent, _ = agent_of(ctx)
     for tenant, user in [("zeta", "gonezo"), ("zeta", "stayzo"), ("other", "elsezo")]:
         ctx.store_memory(tenant, None, f"The locker of {user}", user_id=user)
@@ -82,8 +161,11 @@ def test_after_an_erase_no_table_holds_anything_of_the_erased(ctx, database_url)
         for thread in (f"{user}-1", f"{user}-2"):
             agent.invoke({"messages": messages}, config(thread, user, tenant))
         ctx.session(agent, thread, tenant_id=tenant).snapshot()
+    ctx.flush()
     everywhere = tables_holding(database_url, "stayzo")
     assert {"memories", "passages", "indexed_logs", "snapshots"} <= everywhere
+    assert {"summaries", "compactions"} <= tables_holding(database_url, "SUMMARY-TEXT")
+    assert {"summaries", "compactions"} <= everywhere == tables_holding(database_url, "gonezo")
 
     exported = json.dumps(ctx.export("zeta", "gonezo"))
     assert ["The locker of gonezo" in exported, "stayzo" in exported] == [True, False]
@@ -91,5 +173,5 @@ def test_after_an_erase_no_table_holds_anything_of_the_erased(ctx, database_url)
     assert tables_holding(database_url, "gonezo") == set()
     assert tables_holding(database_url, "stayzo") == everywhere
     ctx.erase("zeta")
-    assert tables_holding(database_url, "zeta|stayzo") == set()
+    assert tables_holding(database_url, "zeta", "stayzo") == set()
     assert tables_holding(database_url, "elsezo") == everywhere

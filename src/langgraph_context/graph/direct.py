@@ -55,11 +55,9 @@ def compile_thread(
 ) -> WorkingContext:
     if scope.thread_id is None:
         raise ConfigurationError("thread_id is None. Give one, or pass messages to compile().")
-    store = pipeline.tiers.sessions
-    messages, parts = StoredThread(store, scope, None).read()
-    if scope.user_id is None:
-        session = store.get_session(scope.thread_id, tenant_id=scope.tenant or None)
-        scope = replace(scope, user_id=session.user_id if session else None)
+    messages, parts = StoredThread(pipeline.tiers.sessions, scope, None).read()
+    if scope.user_id is None and (owner := pipeline.tiers.owner(scope)):
+        scope = replace(scope, user_id=owner.user_id)
     items, ends_on_task, query = with_task(messages, task)
     agent = _agent(pipeline, system_prompt, tools, None, tier)
     call = pipeline.open(scope, agent, items, ends_on_task=ends_on_task, query=query)

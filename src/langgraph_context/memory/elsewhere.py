@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,8 @@ from langgraph_context.working.log import fingerprint_of
 SQL = Queries(__file__)
 
 #: Given a tenant and a thread, returns its current messages, or None if it is kept elsewhere.
-ThreadMessages = Callable[[str, str], Sequence[BaseMessage] | None]
+#: The flag asks for those under any key of its state.
+ThreadMessages = Callable[[str, str, bool], Sequence[BaseMessage] | None]
 
 _MEMORIES = 20
 _PASSAGES = 60
@@ -105,7 +107,8 @@ class Elsewhere:
         """Return what this scope may search, leaving out what is empty."""
         settings = self._shelf.settings
         allowed = [recallable(scope, across_agents=settings.across_agents)]
-        if scope.user_id is not None and settings.across_threads:
+        # A blank id is what callers give for everyone who is not signed in.
+        if (scope.user_id or "").strip() and settings.across_threads:
             theirs = Selection("passages", scope.tenant).where("user_id = {}", scope.user_id)
             theirs = theirs.where_given("thread_id <> {}", scope.thread_id)
             allowed.append(theirs if settings.across_agents else theirs.of_agent(scope.agent_id))
@@ -162,13 +165,19 @@ class Elsewhere:
             with self._shelf.database.transaction(selection.tenant) as conn:
                 candidates.update(_around(conn, selection, best[:_WITH_NEIGHBOURS]))
         # By id, as a row that was embedded between two of these queries has come in two forms.
-        unique = {said.passage_id: said for said in candidates}.values()
-        by_thread = [sorted((s for s in unique if s.thread_id == t), key=_place) for t in threads]
-        return [said for each in by_thread for said in self._still_said(selection.tenant, each)]
+        unique = sorted({said.passage_id: said for said in candidates}.values(), key=_place)
+        ordered = (s for t in threads for s in unique if s.thread_id == t)
+        return [
+            said
+            for (thread_id, any_key), group in groupby(ordered, _source)
+            for said in self._still_said(selection.tenant, thread_id, any_key, list(group))
+        ]
 
-    def _still_said(self, tenant: str, passages: list[Said]) -> list[Said]:
+    def _still_said(
+        self, tenant: str, thread_id: str, any_key: bool, passages: list[Said]
+    ) -> list[Said]:
         """A thread can be edited or forked with no model call, which its index has not seen."""
-        messages = self._thread_messages and self._thread_messages(tenant, passages[0].thread_id)
+        messages = self._thread_messages and self._thread_messages(tenant, thread_id, any_key)
         if messages is None:
             return passages
         current = _fingerprints(m for s in passages for m in messages[s.position : s.position + 1])
@@ -179,6 +188,11 @@ class Elsewhere:
 
 def _place(said: Said) -> tuple[Any, ...]:
     return said.log_key, said.position, said.start
+
+
+def _source(said: Said) -> tuple[str, bool]:
+    """Return a passage's thread, and whether its log may be under another key than the thread's."""
+    return said.thread_id, bool(said.log_key)
 
 
 def _fingerprints(messages: Iterable[BaseMessage]) -> set[str]:

@@ -150,7 +150,7 @@ class MemoryTier:
 
     def threads_of(self, tenant: str, user_id: str | None) -> list[str]:
         """Return the indexed threads in which a user has spoken, or with None all of them."""
-        return self._turns.threads_of(tenant, user_id)
+        return self._turns.threads_of(tenant, rows.optional_id(user_id, "user_id"))
 
     def last_recalled(self, tenant: str, thread_ids: Sequence[str]) -> dict[str, datetime]:
         """Say when another thread last recalled from each of these, to within an hour."""

@@ -2,16 +2,18 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
 from langchain_core.messages import BaseMessage
 
 from langgraph_context.ageing.levels import Aged
-from langgraph_context.errors import ConfigurationError, ContextError
+from langgraph_context.errors import ConfigurationError, ContextError, InputError
 from langgraph_context.pipeline.call import Call
 from langgraph_context.scope import Scope
 from langgraph_context.sessions.store import SessionStore
+from langgraph_context.working.convert import as_messages
 
 if TYPE_CHECKING:
     from langgraph_context.memory.tier import MemoryTier
@@ -60,13 +62,29 @@ class Tiers:
     def opened_memory(self) -> "MemoryTier | None":
         return self._memory
 
-    def thread_messages(self, tenant: str, thread_id: str) -> list[BaseMessage] | None:
-        """Return a thread's present messages, or None if our checkpointer does not know it."""
+    def thread_messages(
+        self, tenant: str, thread_id: str, any_key: bool = False
+    ) -> list[BaseMessage] | None:
+        """Return a thread's present messages, or None if our checkpointer does not know it.
+
+        With `any_key`, they are those of every conversation in its state.
+        """
         sessions, tenant_id = self.sessions, tenant or None
-        if messages := sessions.get_session_messages(thread_id, None, tenant_id=tenant_id):
-            return messages
-        known = sessions.get_values(thread_id, tenant_id=tenant_id)
-        return [] if known else None
+        if not any_key and (
+            own := sessions.get_session_messages(thread_id, None, tenant_id=tenant_id)
+        ):
+            return own
+        if not (values := sessions.get_values(thread_id, tenant_id=tenant_id)):
+            return None
+        return [m for value in values.values() for m in _messages_in(value)] if any_key else []
+
+    def owner(self, scope: Scope) -> Scope | None:
+        """Add a stored thread's user and agent to its scope. None: unknown, or several users."""
+        sessions, tenant_id = self.sessions, scope.tenant or None
+        session = sessions.get_session(scope.thread_id, tenant_id=tenant_id)
+        if session is None or len(sessions.users(scope.thread_id, tenant_id=tenant_id)) > 1:
+            return None
+        return replace(scope, user_id=session.user_id, agent_id=session.agent_id)
 
     def notices(self, scope: Scope, *, is_running: bool) -> tuple[str, ...]:
         """Return what a stored thread's user should be told."""
@@ -86,7 +104,9 @@ class Tiers:
         """Return when each of a thread's messages was first stored, by its id."""
         messages = self.thread_messages(tenant, thread_id) or []
         times = self.sessions.first_seen(thread_id, tenant_id=tenant or None) if messages else []
-        return {m.id: time for m, time in zip(messages, times, strict=False) if m.id}
+        # A state without the `add_messages` reducer may hold dicts and pairs, which have no id.
+        pairs = zip(messages, times, strict=False)
+        return {m.id: time for m, time in pairs if isinstance(m, BaseMessage) and m.id}
 
     def embed_quickly(self, texts: Sequence[str]) -> Any:
         """Embed, if an embedder is at hand and quick. Otherwise return None."""
@@ -112,3 +132,10 @@ class Tiers:
             )
         except ContextError as error:
             call.plan = call.plan.degrading(f"No snapshot was taken. {error}")
+
+
+def _messages_in(value: object) -> list[BaseMessage]:
+    try:
+        return as_messages(value) if isinstance(value, list) else []
+    except InputError:
+        return []
