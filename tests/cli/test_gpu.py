@@ -61,3 +61,12 @@ def test_each_failure_has_its_remedy(gpu):
         }
     for remedy, (status, text) in failures.items():
         assert (status, remedy in text) == (1, True), text
+
+
+def test_a_downloaded_model_is_sized_though_its_maker_is_a_provider(gpu, tmp_path, monkeypatch):
+    config = {"num_hidden_layers": 32, "num_attention_heads": 8, "hidden_size": 1024}
+    snapshot = tmp_path / "models--mistralai--Mistral-7B-v0.1/snapshots/main"
+    snapshot.mkdir(parents=True)
+    (snapshot / "config.json").write_text(json.dumps(config))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    assert "f16 128.0 KiB 45,056" in gpu("--model", "mistralai/Mistral-7B-v0.1")[1]

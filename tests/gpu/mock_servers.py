@@ -73,6 +73,7 @@ class _Handler(BaseHTTPRequestHandler):
 class MockOllama(MockServer):
     """An 8B model with 128 KiB of cache a token. It cuts long prompts and reports success."""
 
+    name = "llama"
     default = loaded = 4096
     weights = 4 * GIB
     vram = 1000 * GIB
@@ -83,7 +84,7 @@ class MockOllama(MockServer):
     loads = 0
 
     def api_show(self, request):
-        if request.get("model", request.get("name")).split(":")[0] != "llama":
+        if request.get("model", request.get("name")).split(":")[0] != self.name:
             return 404, {"error": "model not found"}
         info = {
             "general.architecture": "llama",
@@ -96,11 +97,11 @@ class MockOllama(MockServer):
         return {"model_info": info, "parameters": self.parameters}
 
     def api_tags(self, _):
-        return {"models": [{"name": "llama:latest", "size": self.weights}]}
+        return {"models": [{"name": f"{self.name}:latest", "size": self.weights}]}
 
     def api_ps(self, _):
         size = self.weights + (self.loaded or 0) * 128 * 1024
-        model = {"name": "llama:latest", "size": size, "size_vram": min(size, self.vram)}
+        model = {"name": f"{self.name}:latest", "size": size, "size_vram": min(size, self.vram)}
         mine = [model | {"context_length": self.loaded}] if self.loaded else []
         return {"models": [*self.others, *mine]}
 

@@ -109,6 +109,32 @@ def test_a_prompt_that_is_compiled_with_no_graph_keeps_to_the_servers_window(mon
     assert "ollama gives a request 4,096 tokens." in work.receipt.notes
 
 
+def test_the_catalogues_window_for_an_ollama_model_counts_for_nothing(card):
+    with MockOllama(name="llama3.1") as server:  # The catalogue lists it with 8,192.
+        model = ChatOllama(model="llama3.1", base_url=server.url)
+        with manager(model, window=16_384, probe=card) as ctx:
+            assert "ollama gives a request 4,096 tokens." in ctx.compile("Hello").receipt.notes
+            agent_of(ctx, model).invoke({"messages": "Hello"}, THREAD)
+    assert server.loaded == 16_384
+
+
+@pytest.mark.parametrize(("kind", "warnings"), [(MockOllama, 1), (MockLlamaCpp, 0)])
+def test_a_tokenizer_that_counts_half_of_ours_keeps_the_window(
+    card, heard, monkeypatch, kind, warnings
+):
+    monkeypatch.setattr("tests.gpu.mock_servers.size_of", lambda sent: size_of(sent) // 2)
+    with kind() as server, manager(window=4096, probe=card) as ctx:
+        ctx.subscribe(heard.append)
+        model = ChatOllama(model="llama", base_url=server.url)
+        if kind is MockLlamaCpp:
+            model = ChatOpenAI(model="llama", base_url=f"{server.url}/v1", api_key="none")
+        agent = agent_of(ctx, model)
+        for number in range(4):
+            agent.invoke({"messages": sentence(number, 600)}, THREAD)
+    assert server.prompts[-1] > 1200
+    assert sum(event.data.get("action") == "truncated" for event in heard) == warnings
+
+
 def test_resizing_reaches_ollama_and_keeps_every_message(card):
     with MockOllama() as server, manager(window=16_384, probe=card, resize_seconds=0) as ctx:
         agent = agent_of(ctx, ChatOllama(model="llama", base_url=server.url))
@@ -139,10 +165,10 @@ def test_any_run_of_resizes_keeps_every_message_and_each_prompt_fits(shares):
     assert [message.text for message in state["messages"]] == sent
 
 
-@pytest.mark.parametrize("is_async", [False, True])
-async def test_a_model_that_runs_out_of_memory_is_called_again_with_less(card, is_async):
+@pytest.mark.parametrize(("is_async", "window"), [(False, 16_000), (True, 200_000)])
+async def test_a_model_that_runs_out_of_memory_is_called_again_with_less(card, is_async, window):
     calls = Calls()
-    with manager(window=16_000, probe=card) as ctx:
+    with manager(window=window, probe=card) as ctx:
         agent = agent_of(ctx, LocalModel(most_words=5000, callbacks=[calls]))
         asked = {"messages": history(91, 100)}
         state = await agent.ainvoke(asked, THREAD) if is_async else agent.invoke(asked, THREAD)
@@ -161,6 +187,14 @@ def test_an_emergency_sends_only_system_prompt_pins_summary_and_the_turn(card):
     assert text.endswith(log[-1].text)
     assert not any(message.text == log[-2].text for message in prompt)
     assert words_in(prompt) < words_in(log) / 2
+
+
+def test_an_emergency_reserves_for_the_window_that_fits_and_not_the_full_one():
+    card = Card(24 * GIB)
+    card.set(used=0.96)  # Room for 3,768 tokens, where a tenth of the full window is 6,400.
+    with manager(window=64_000, probe=card, geometry=LLAMA_8B, when_full="raise") as ctx:
+        state = agent_of(ctx, LocalModel()).invoke({"messages": history(41, 50)}, THREAD)
+    assert state["messages"][-1].text == "Noted."
 
 
 def test_an_agent_with_no_memory_at_all_raises_or_pauses_and_loses_nothing(card):

@@ -109,12 +109,13 @@ def test_a_gateway_is_asked_once_and_then_counts_as_hosted(make_guard, heard):
         assert (server.paths, heard) == (["/props", "/api/ps", "/v1/models"], [])
 
 
-def test_a_server_that_is_loading_degrades_the_turn_and_is_learned_later(make_guard, heard):
-    with MockLlamaCpp(status=503) as server:
+@pytest.mark.parametrize("status", [502, 503])
+def test_a_server_that_is_loading_degrades_the_turn_and_is_learned_later(make_guard, heard, status):
+    with MockLlamaCpp(status=status) as server:
         guard = make_guard()
         model = ModelProfile(name="llama", base_url=server.url.replace("//", "//me:secret@"))
         assert guard.assess(model).degraded == (
-            f"The guard cannot read the server at {server.url[7:]} (/props gave status 503).",
+            f"The guard cannot read the server at {server.url[7:]} (/props gave status {status}).",
         )
         server.set(status=None)
         assert guard.assess(model).window == 4096

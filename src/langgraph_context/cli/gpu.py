@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from langgraph_context.cli import options, output
@@ -67,13 +66,13 @@ def _describe(
 ) -> "tuple[GuardStatus | None, Capacity | None]":
     from langgraph_context.gpu.capacity import Capacity
     from langgraph_context.gpu.devices import memory_for
-    from langgraph_context.gpu.model_files import read_geometry
+    from langgraph_context.gpu.model_files import is_at_hand, read_geometry
     from langgraph_context.models.profile import profile_of
 
     profile = profile_of(args.model)
     if args.base_url:
         profile = replace(profile, base_url=args.base_url)
-    elif args.model and (Path(args.model).exists() or not profile.provider):
+    elif args.model and (not profile.provider or is_at_hand(args.model)):
         try:
             geometry = read_geometry(args.model)
         except InputError as error:

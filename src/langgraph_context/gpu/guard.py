@@ -92,6 +92,7 @@ class Guard:
             notes.append(f"The guard lowered the window from {sizing.full:,} to {allowed:,}.")
         return Verdict(
             window=allowed,
+            fitted_window=fitted,
             full_window=full if room else allowed,
             level=level,
             entered=level != "normal" and before.rises != pool.rises,
@@ -120,6 +121,11 @@ class Guard:
         if any(isinstance(message.get("content"), list) for message in converted):
             return None
         return pool.count({"messages": converted} | ({"tools": list(tools)} if tools else {}))
+
+    def note_count(self, model: object, *, sent: int, counted: int) -> None:
+        """Take in the exact size of a prompt that we counted as `sent`."""
+        if (pool := self._pool(model)) and sent and counted:
+            pool.note_count(sent=sent, counted=counted)
 
     def can_allocate(self, tokens: int, model: object = None) -> bool:
         """Return whether such a request keeps within the soft limit and any fixed window."""
@@ -156,13 +162,19 @@ class Guard:
             self._emit("warning", message, scope, action="truncated", sent=sent, reported=reported)
         return was_cut
 
-    def out_of_memory(self, model: object, scope: Scope | None, error: BaseException) -> bool:
+    def out_of_memory(
+        self, model: object, scope: Scope | None, error: BaseException, *, sent: int | None = None
+    ) -> bool:
         """Shrink the window if the error says that memory ran out. Return whether to try again."""
         pool = self._pool(model)
         if pool is None or pool.is_hosted or not is_out_of_memory(error):
             return False
         # Runs that fail together halve the window that they had, not one another's results.
-        if window := pool.shrink(self._last_told(pool, scope or Scope()).window or pool.window):
+        had = self._last_told(pool, scope or Scope()).window or pool.window
+        if had and sent and pool.num_ctx(had) is None:
+            # Here the prompt took the memory, and half of a large window could still hold it all.
+            had = min(had, 2 * max(sent, self.settings.min_window))
+        if window := pool.shrink(had):
             message = f"The model ran out of memory, so its window is now {window:,} tokens."
             self._emit("guard", message, scope, action="out_of_memory", window=window)
         return window is not None

@@ -35,6 +35,14 @@ def read_geometry(source: str | Path) -> Geometry:
         ) from None
 
 
+def is_at_hand(source: str) -> bool:
+    """Return whether it is a file or a downloaded model. `mistralai/` names a provider too."""
+    try:
+        return Path(source).expanduser().exists() or _cached_config(source).exists()
+    except (OSError, ValueError):
+        return False
+
+
 def _cached_config(repository: str) -> Path:
     from huggingface_hub import try_to_load_from_cache
 

@@ -17,7 +17,9 @@ class Verdict:
 
     #: The window in force, or None if the guard has no opinion.
     window: int | None = None
-    #: What the window would be with memory to spare. The least view may take this much.
+    #: What free memory holds, whatever the level. An emergency's least view may take this much.
+    fitted_window: int | None = None
+    #: What the window would be with memory to spare.
     full_window: int | None = None
     level: Level = "normal"
     #: Whether this is the thread's first verdict since the level began.

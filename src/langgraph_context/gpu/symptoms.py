@@ -1,7 +1,7 @@
 """Tells from a model's answer that its prompt was cut, or that it ran out of memory."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 _OUT_OF_MEMORY = re.compile(
     r"out[ _]?of[ _]?(device|host|gpu)?[ _]?memory"
@@ -43,21 +43,30 @@ class Usage:
     #: Its count over ours, for the last prompt that arrived whole; at most 1.
     ratio: float = 1.0
     last: int = 0
+    #: The same ratio for the last prompt that was taken to be cut, while that verdict stands.
+    cut_ratio: float | None = None
 
     @property
     def proven_window(self) -> int | None:
         """The model's window is at least this."""
         return self.largest if self.largest > _SURELY_WHOLE else None
 
-    def was_cut(self, *, sent: int, reported: int) -> bool:
+    def was_cut(self, *, sent: int, reported: int, least_window: int) -> bool:
         """A low report is a tokenizer's doing if the prompt was too small to have been cut."""
+        # Without this second look, a tokenizer that once raised the alarm would never be learned.
+        if self.cut_ratio and sent <= least_window and reported != self.last:
+            return False
         return sent > self.largest and reported < sent * self.ratio * _FAR_BELOW
 
-    def after(self, *, sent: int, reported: int) -> "Usage":
+    def after(self, *, sent: int, reported: int, cut: bool) -> "Usage":
         """Return what is known once this report is counted too."""
-        cut = self.was_cut(sent=sent, reported=reported)
-        return Usage(
-            largest=max(self.largest, reported),
-            ratio=self.ratio if cut else min(1.0, reported / sent),
-            last=reported,
-        )
+        known = replace(self, largest=max(self.largest, reported), last=reported)
+        if cut:
+            return replace(known, cut_ratio=reported / sent)
+        return known.with_count(sent=sent, counted=reported)
+
+    def with_count(self, *, sent: int, counted: int) -> "Usage":
+        """Learn from the model's count of a whole prompt, which may explain a supposed cut."""
+        ratio = min(1.0, counted / sent)
+        stands = self.cut_ratio is not None and self.cut_ratio < ratio * _FAR_BELOW
+        return replace(self, ratio=ratio, cut_ratio=self.cut_ratio if stands else None)

@@ -39,6 +39,9 @@ class ModelProfile:
     window: int | None = None
     max_output: int | None = None
 
+    num_ctx: int | None = None
+    """The window that the client asks its server for. `window` may be only a table's figure."""
+
     reply_tokens: int | None = None
     """The limit on replies that the user set on the chat model."""
 
@@ -141,6 +144,7 @@ def _of_client(client: Any, bound: Mapping[str, Any]) -> ModelProfile:
     return replace(
         named,
         window=loaded_window or declared.get("max_input_tokens") or named.window,
+        num_ctx=loaded_window,
         max_output=max_output,
         reply_tokens=reply_tokens,
         dialect=replace(named.dialect, client=_signature_of(client_type)),

@@ -89,7 +89,9 @@ class Generation:
         elif is_thinking_mismatch(error) and any(map(has_thinking, self.work.messages)):
             plan = call.plan.but(binds_thinking=True).without_thinking(0, len(call.log))
             call.plan = plan.degrading("The provider refused earlier thinking, so none was sent.")
-        elif pipeline.gpu.out_of_memory(call.agent.model, call.scope, error):
+        elif pipeline.gpu.out_of_memory(
+            call.agent.model, call.scope, error, sent=call.plan.turn.sent
+        ):
             call.plan = call.plan.degrading("The model ran out of memory, so the window shrank.")
         else:
             return False

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 from cachetools import TTLCache
 
+from langgraph_context.compress.limits import pinned_tokens
 from langgraph_context.errors import ConfigurationError
 from langgraph_context.models.failures import Overflow
 from langgraph_context.models.profile import ModelProfile
-from langgraph_context.models.usage import reported_input_tokens
+from langgraph_context.models.usage import ran_server_tools, reported_input_tokens
 from langgraph_context.scope import Scope
 from langgraph_context.working.budget import TIERS, Budget, check_size, tier_window
 from langgraph_context.working.calibration import Calibration
@@ -20,6 +21,13 @@ from langgraph_context.working.plan import Plan
 _KNOWN_EXCESS = 0.9
 _UNKNOWN_EXCESS = 0.7
 _MARGIN = 0.97
+
+#: No conversation can go on in fewer tokens than this.
+LEAST_ROOM = 128
+# A report outside these shares of the expected size may be of something other than our prompt.
+_LEAST_EXPECTED, _MOST_EXPECTED = 0.9, 1.5
+# Of the budget: a longer log may have been compacted before it was sent.
+_MAY_BE_COMPACTED = 0.8
 
 _LESSONS = 1024
 # A server may be given a larger window, so a lesson is put to the test again after this long.
@@ -60,6 +68,7 @@ class Size:
         return replace(
             named if named.name else own,
             window=own.window or named.window,
+            num_ctx=own.num_ctx or named.num_ctx,
             reply_tokens=own.reply_tokens or named.reply_tokens,
             dialect=own.dialect if own.name else named.dialect,
             base_url=own.base_url or named.base_url,
@@ -132,6 +141,7 @@ def calibrated(log: Log, plan: Plan, fixed: int) -> Plan:
     turn = plan.turn
     replies = (at for at in range(turn.length, len(log)) if log[at].role == "assistant")
     reports = [(at, size) for at in replies if (size := reported_input_tokens(log[at].message))]
+    reports = [(at, size) for at, size in reports if not ran_server_tools(log[at].message)]
     if not reports:
         return plan
     calibration = turn.calibration
@@ -142,7 +152,17 @@ def calibrated(log: Log, plan: Plan, fixed: int) -> Plan:
         if turn.sent:
             guesses.insert(0, turn.sent + log.tokens_before(at) - log.tokens_before(turn.length))
         errors = [abs(calibration.corrected(guess) - reported) for guess in guesses]
-        calibration = calibration.observed(guesses[errors.index(min(errors))], reported)
+        counted = guesses[errors.index(min(errors))]
+        observed = calibration.observed(counted, reported)
+        share = reported / max(1, calibration.corrected(counted))
+        if turn.window and share > _MOST_EXPECTED:
+            # With no room there would be no next reply, and so no report to put this one right.
+            limit = observed.within(turn.budget).counted_limit(turn.budget)
+            if limit - fixed - pinned_tokens(log) < LEAST_ROOM:
+                continue
+        is_long = 0 < turn.budget * _MAY_BE_COMPACTED < calibration.corrected(counted)
+        if turn.sent or not is_long or share >= _LEAST_EXPECTED:
+            calibration = observed
     return plan.but(calibration=calibration.within(turn.budget) if turn.window else calibration)
 
 

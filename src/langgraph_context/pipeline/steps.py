@@ -18,7 +18,7 @@ from langgraph_context.pipeline.compaction import Compactor
 from langgraph_context.pipeline.conversations import Conversations
 from langgraph_context.pipeline.output import working_context
 from langgraph_context.pipeline.retrieval import retrieve
-from langgraph_context.pipeline.sizing import Lessons, Size, calibrated
+from langgraph_context.pipeline.sizing import LEAST_ROOM, Lessons, Size, calibrated
 from langgraph_context.pipeline.tiers import Tiers
 from langgraph_context.scope import Scope
 from langgraph_context.sessions.code import contains_code
@@ -100,14 +100,17 @@ class Pipeline:
             if reply:
                 self.take_note(call, reply.message, unsaved=())
         call.plan = calibrated(call.log, call.plan, call.frame.fixed)
+        if (turn.learned_limit or turn.learned_window) and call.planner.limits.room < LEAST_ROOM:
+            # An old refusal must not end the thread, as the provider may take more by now.
+            call.plan = call.plan.but(learned_limit=None, learned_window=None)
 
     def guard(self, call: Call) -> None:
         """Decide how large the window may be."""
         agent = call.agent
         asked = agent.window or self.size.asked
         verdict = self.gpu.assess(agent.model, call.scope, window=asked, resizable=agent.resizable)
-        # An emergency takes the least view, which needs no smaller window to hold it down.
-        window = verdict.full_window if verdict.level == "emergency" else verdict.window
+        # An emergency takes the least view, which is shortened only as far as memory requires.
+        window = verdict.fitted_window if verdict.level == "emergency" else verdict.window
         if window is None and agent.window:
             window = min(agent.window, agent.model.window or agent.window)
         plan = self.size.applied(call.plan, agent.model, window=window, cap=call.cap)
@@ -200,6 +203,7 @@ class Pipeline:
             if (exact := count(agent.model, work.messages, agent.tools)) is None:
                 break
             turn = call.plan.turn
+            self.gpu.note_count(agent.model, sent=turn.sent, counted=exact)
             call.plan = call.plan.but(calibration=turn.calibration.observed(turn.sent, exact))
             if exact > turn.budget and call.plan.turn.limit >= turn.sent:
                 call.plan = call.plan.but(learned_limit=turn.sent * turn.budget // exact - 1)

@@ -50,7 +50,7 @@ class OllamaPool(ServedPool):
             return super().size(model, wanted, resizable=False)
         facts = self._facts()
         trained = self._server.trained_window if isinstance(self._server, Ollama) else None
-        asked = tightest(wanted, model.window, self._settings.max_window)
+        asked = tightest(wanted, model.num_ctx, self._settings.max_window)
         if facts is None and self._num_ctx is None:
             window = asked or SMALLEST_DEFAULT
             return Sizing(full=window, fitted=window)
@@ -61,7 +61,7 @@ class OllamaPool(ServedPool):
                     SMALLEST_DEFAULT if fits is None else _LARGEST_UNASKED
                 )
             full = min(asked or self._unasked_window, trained or UNBOUNDED)
-            self._aim = max(self._aim, full, min(model.window or 0, trained or UNBOUNDED))
+            self._aim = max(self._aim, full, min(model.num_ctx or 0, trained or UNBOUNDED))
             before, after = self._num_ctx, self._resize(fits)
         if before and before != after:
             message = f"Ollama will reload the model with a window of {after:,}, not {before:,}."

@@ -92,7 +92,8 @@ class Pool(ABC):
 
     @property
     def ceiling(self) -> int | None:
-        return tightest(self._memory_ceiling.tokens, self._reading_ceiling.tokens)
+        read = self._reading_ceiling.tokens if self._usage.cut_ratio else None
+        return tightest(self._memory_ceiling.tokens, read)
 
     @functools.cached_property
     def given_geometry(self) -> Geometry | None:
@@ -121,11 +122,17 @@ class Pool(ABC):
     def observe(self, *, sent: int, reported: int) -> bool:
         """Take in the size that the model reported, and return whether the prompt was cut."""
         with self._lock:
-            was_cut = self._usage.was_cut(sent=sent, reported=reported)
-            self._usage = self._usage.after(sent=sent, reported=reported)
+            least = self._settings.min_window
+            was_cut = self._usage.was_cut(sent=sent, reported=reported, least_window=least)
+            self._usage = self._usage.after(sent=sent, reported=reported, cut=was_cut)
             if was_cut and (known := self._usage.proven_window):
-                self._reading_ceiling.lower(max(known, self._settings.min_window))
+                self._reading_ceiling.lower(max(known, least))
             return was_cut
+
+    def note_count(self, *, sent: int, counted: int) -> None:
+        """Take in an exact count, so that the same figure in a reply is not taken for a cut."""
+        with self._lock:
+            self._usage = self._usage.with_count(sent=sent, counted=counted)
 
     def shrink(self, window: int | None) -> int | None:
         """Halve a window at which memory ran out. Return None if it can go no lower."""

@@ -161,8 +161,8 @@ class ServedPool(Pool):
         self, server: Ollama, model: ModelProfile, facts: Facts | None, wanted: int | None
     ) -> int | None:
         """Return what a request gets if the guard does not set its `num_ctx`."""
-        if self._endpoint.takes_num_ctx and model.window:
-            return tightest(model.window, server.trained_window)
+        if self._endpoint.takes_num_ctx and model.num_ctx:
+            return tightest(model.num_ctx, server.trained_window)
         if facts is None:
             return self._known.window or (None if wanted else SMALLEST_DEFAULT)
         # Another client may have loaded the model with a window that this one will not get. Only

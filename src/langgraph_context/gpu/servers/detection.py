@@ -7,7 +7,8 @@ from langgraph_context.gpu.servers.server import Server
 from langgraph_context.gpu.servers.vllm import Vllm
 from langgraph_context.gpu.settings import GuardSettings
 
-_STILL_LOADING = 503
+# The server is still loading, or the proxy before it cannot reach it yet.
+_NOT_YET = (502, 503, 504)
 
 
 def detect(connection: Connection, settings: GuardSettings) -> Server | None:
@@ -22,6 +23,6 @@ def detect(connection: Connection, settings: GuardSettings) -> Server | None:
             if server.answers():
                 return server
         except Refusal as refusal:
-            if refusal.status == _STILL_LOADING or connection.endpoint.is_self_hosted:
+            if refusal.status in _NOT_YET or connection.endpoint.is_self_hosted:
                 raise
     return None
