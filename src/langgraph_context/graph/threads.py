@@ -10,7 +10,7 @@ from langgraph.types import Overwrite
 
 from langgraph_context.errors import ConfigurationError, ConflictError
 from langgraph_context.graph.runs import field_of, parts_of
-from langgraph_context.graph.state import PLAN_KEY, Parts, merged
+from langgraph_context.graph.state import PLAN_KEY, Parts, agents_in, merged
 from langgraph_context.pipeline.tiers import Tiers
 from langgraph_context.scope import Scope
 from langgraph_context.sessions.store import SessionStore
@@ -103,7 +103,14 @@ class GraphThread:
 
     def read(self) -> State:
         values = self._graph.get_state(self._config).values
-        return State(as_messages(values.get(self.key) or []), parts_of(values))
+        state = State(as_messages(values.get(self.key) or []), parts_of(values))
+        used = [agent.rpartition(":")[2] for agent in agents_in(state.parts) if "@" not in agent]
+        if used and self.key not in used and not state.messages:
+            raise ConfigurationError(
+                f"This thread's conversation is not under {self.key!r}. Say where it is: "
+                f"ctx.session(..., messages_key={used[0]!r})."
+            )
+        return state
 
     def glance(self) -> State:
         """Read the last checkpoint without the graph if possible, which is several times faster."""

@@ -38,10 +38,12 @@ class Viewer:
         return call
 
     def index(self) -> None:
-        """Make a restored conversation recallable again. With no graph, its next turn does."""
-        scope, tiers = self._thread.scope, self._pipeline.tiers
-        if isinstance(self._thread, GraphThread) and self._thread.key == "messages":
-            tiers.memory.recaller.observe(scope, self.open(self._thread.read()).log)
+        """Make a restored conversation recallable again. If this cannot, its next turn does."""
+        thread, tiers = self._thread, self._pipeline.tiers
+        is_own_log = isinstance(thread, GraphThread) and thread.key == "messages"
+        # Indexed with no user, what a user said would give facts to the whole tenant.
+        if is_own_log and (owner := tiers.owner(thread.scope)):
+            tiers.memory.recaller.observe(owner, self.open(thread.read()).log)
 
     def status(self) -> Status:
         thread = self._thread
