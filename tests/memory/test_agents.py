@@ -6,10 +6,11 @@ from typing import Annotated
 
 import pytest
 from langchain_core.messages import HumanMessage, RemoveMessage
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph, add_messages
 
 from langgraph_context import ContextManager, ContextState
-from langgraph_context.errors import InputError
+from langgraph_context.errors import ConfigurationError, InputError
 from langgraph_context.postgres.connections import connect
 from tests.memory.talk import Scripted, agent_of, chatter, config
 from tests.support.models import summariser
@@ -103,6 +104,45 @@ def test_a_conversation_under_another_key_is_recalled_from_other_threads(ctx, ke
     ctx.session(graph, "t1", tenant_id="acme", messages_key=key).clear()
     graph.invoke({key: [("user", "What is my locker code?")]}, config("t3"))
     assert ["4821" in prompt for prompt in model.prompts] == [True, True, False]
+
+
+def test_a_session_on_the_wrong_key_names_the_right_one(ctx):
+    graph, _ = graph_of(ctx, "chat")
+    graph.invoke({"chat": "Hello"}, config("t1"))
+    with pytest.raises(ConfigurationError, match="messages_key='chat'"):
+        ctx.session(graph, "t1", tenant_id="acme").clear()
+
+
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_a_restored_thread_is_its_users_alone(database_url, embedder, is_ours):
+    extractor = Scripted(replies=['["Ada has locker 4821"]'] * 9)
+    options = {"embeddings": embedder, "memory": {"extractor": extractor}, "background": False}
+    with ContextManager(database=database_url, **options) as ctx:
+        agent, model = agent_of(ctx)
+        if not is_ours:
+            agent.checkpointer = InMemorySaver()
+        tell(agent)
+        session = ctx.session(agent, "t1", tenant_id="acme")
+        session.restore(session.clear().id)
+        assert [fact.user_id for fact in ctx.memory.list_by_tenant("acme")] == ["ada"]
+        agent.invoke(QUESTION, config("t2"))
+        assert ("user: My locker code is 4821." in model.prompts[-1]) == is_ours
+
+
+def test_a_restore_reads_no_turn_for_facts_again_and_hides_what_it_undid(database_url, embedder):
+    extractor = Scripted(replies=['["Ada has locker 4821"]', *["[]"] * 9])
+    options = {"embeddings": embedder, "memory": {"extractor": extractor}, "background": False}
+    with ContextManager(database=database_url, **options) as ctx:
+        agent, model = agent_of(ctx)
+        tell(agent)
+        session = ctx.session(None, "t1", tenant_id="acme")
+        snapshot = session.snapshot()
+        agent.invoke({"messages": "My other locker code is 7310."}, config("t1"))
+        session.restore(snapshot.id)
+        agent.invoke(QUESTION, config("t2"))
+        agent.invoke({"messages": "Thanks"}, config("t1"))
+        assert [code in model.prompts[-2] for code in ("code is 4821", "7310")] == [True, False]
+        assert sum("code is 4821" in prompt for prompt in extractor.prompts) == 1
 
 
 def test_a_removed_message_is_not_recalled_though_the_state_has_a_copy(ctx):

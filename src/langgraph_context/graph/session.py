@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from langchain_core.messages import BaseMessage
 
+from langgraph_context.ageing.levels import is_stand_in
 from langgraph_context.compress.planner import Demand, Planner
 from langgraph_context.compress.store import Compaction
 from langgraph_context.compress.strategies import Strategy, strategy_of
@@ -16,6 +17,7 @@ from langgraph_context.graph.status import Status
 from langgraph_context.graph.threads import Change, State, Thread
 from langgraph_context.graph.viewer import Viewer
 from langgraph_context.pipeline.call import Agent, Call
+from langgraph_context.pipeline.sizing import LEAST_ROOM
 from langgraph_context.pipeline.steps import Pipeline
 from langgraph_context.sessions.session import Snapshot
 from langgraph_context.sessions.settings import Reason
@@ -24,9 +26,6 @@ from langgraph_context.working.log import Log
 from langgraph_context.working.messages import PINNED, marked
 from langgraph_context.working.plan import CompactionReport
 from langgraph_context.working.receipt import Receipt
-
-# Pins and a smaller window must leave the conversation at least this much, in tokens.
-_LEAST_ROOM = 128
 
 
 class ContextSession:
@@ -151,7 +150,9 @@ class ContextSession:
         state = self._thread.read()
         is_system = [message.type == "system" for message in state.messages]
         leading = is_system.index(False) if False in is_system else len(is_system)
-        return self._replace(state, "clear", state.messages[:leading], None)
+        # An aged thread's notice stands for the archived messages, and would bring them back.
+        kept = [message for message in state.messages[:leading] if not is_stand_in(message)]
+        return self._replace(state, "clear", kept, None)
 
     astatus = async_twin(status)
     amessages = async_twin(messages)
@@ -187,9 +188,15 @@ class ContextSession:
         self._thread.write(Change(messages=messages, parts=replacing_update(state.parts, plans)))
         if scope.thread_id is not None:
             self._pipeline.conversations.forget(scope)
-        if is_kept:
+        # A restore keeps who said what, and which turns were read for facts. Other threads check
+        # what they recall against our checkpointer, and can check no other.
+        if is_kept and (reason == "clear" or not self._is_checkpointed()):
             tiers.memory.erase_thread(scope.tenant, cast(str, scope.thread_id))
         return snapshot
+
+    def _is_checkpointed(self) -> bool:
+        scope, sessions = self._thread.scope, self._pipeline.tiers.sessions
+        return sessions.get_session(scope.thread_id, tenant_id=scope.tenant or None) is not None
 
     def _take(self, state: State, reason: Reason, label: str | None = None) -> Snapshot | None:
         call = self._viewer.open(state)
@@ -222,7 +229,7 @@ def _find(state: State, message_id: str) -> BaseMessage:
 def _check_room(call: Call, log: Log, condition: str, remedy: str) -> None:
     """Refuse a change after which no prompt could be made."""
     limits = Planner(log, replace(call, log=log).frame, call.settings).limits
-    if limits.room < _LEAST_ROOM:
+    if limits.room < LEAST_ROOM:
         raise BudgetError(
             f"{condition}, the system prompt, tools and pins would take {limits.floor:,} of the "
             f"{call.plan.turn.limit:,} tokens that a prompt may have. {remedy}"
