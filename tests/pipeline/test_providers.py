@@ -170,3 +170,54 @@ def test_reported_usage_keeps_a_denser_tokenizer_within_the_window():
     talk(agent, 40)
     assert 2_000 < max(sizes) <= 2_700
     assert ctx.session(agent, "t1").status().tokens == pytest.approx(sizes[-1], rel=0.03)
+
+
+def reporting(size, content="Noted."):
+    usage = {"input_tokens": size, "output_tokens": 1, "total_tokens": size + 1}
+    return AIMessage(content, usage_metadata=usage)
+
+
+def test_one_inflated_report_does_not_end_a_thread():
+    model = FakeModel(reply=scripted(reporting(11_000), "Fine."))
+    ctx = ContextManager(window=8_000, summarizer="extractive")
+    agent = with_middleware(ctx, model, InMemorySaver(), system_prompt=prose(4_000))
+    assert talk(agent, 2)["messages"][-1].text == "Fine."
+
+
+def test_the_usage_of_a_providers_own_search_corrects_nothing():
+    search = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
+    work = ContextManager().compile(["Any news?", reporting(3_000, [search]), "Thanks."])
+    assert work.token_usage["total"] < 50
+
+
+def test_a_new_process_is_not_misled_by_the_usage_of_compacted_prompts():
+    log = [*chat(20), HumanMessage("Well?"), reporting(2_000), HumanMessage("And now?")]
+    work = ContextManager(window=3_000).compile(log)
+    assert work.token_usage["total"] == prompt_size(work.messages)
+
+
+def test_a_limit_that_was_learned_long_ago_does_not_end_a_thread():
+    model, saver = refusing_above(1_500, WITH_FIGURES)[0], InMemorySaver()
+    before = with_middleware(ContextManager(summarizer="extractive"), model, saver)
+    before.invoke({"messages": [*chat(12), HumanMessage("Well?")]}, thread())
+    ctx = ContextManager(summarizer="extractive")
+    after = with_middleware(ctx, FakeModel(reply="Fine."), saver, system_prompt=prose(2_000))
+    assert talk(after, 1)["messages"][-1].text == "Fine."
+
+
+@pytest.mark.parametrize(
+    "thought",
+    [
+        {"content": [{"type": "thinking", "thinking": prose(3_000), "signature": "s"}]},
+        {"additional_kwargs": {"reasoning_content": prose(3_000)}},
+    ],
+)
+def test_thinking_that_alone_overflows_goes_and_the_rest_stays_whole(thought):
+    request, result = prose(200, 1), prose(200, 2)
+    reply = calling(("look", {}, "c")).model_copy(update=thought)
+    work = ContextManager(window=2_000).compile(
+        [request, reply, ToolMessage(result, tool_call_id="c")]
+    )
+    assert work.messages[0].text.endswith(request)
+    assert work.messages[-1].text == result
+    assert work.receipt.degraded == ("Thinking was left out, as it alone overflowed the window.",)

@@ -42,6 +42,20 @@ def without_excess_recall(log: Log, plan: Plan, frame: Frame, view: View) -> Pla
 
 def squeezed(log: Log, plan: Plan, frame: Frame, view: View) -> Plan:
     """Shorten what is left until it fits: the past and large messages first, the request last."""
+    attempt, least = _shortened_to_fit(log, plan, frame, view)
+    if least <= frame.limit:
+        return attempt
+    # What was cut to make room for the thinking need not be cut without it.
+    attempt = plan.without_thinking(0, len(log))
+    if (least := render(log, attempt, frame).total) > frame.limit:
+        attempt, least = _shortened_to_fit(log, attempt, frame, view)
+    if least <= frame.limit:
+        return attempt.degrading("Thinking was left out, as it alone overflowed the window.")
+    raise BudgetError(_why_not(log, frame, least))
+
+
+def _shortened_to_fit(log: Log, plan: Plan, frame: Frame, view: View) -> tuple[Plan, int]:
+    """Return the mildest plan that fits, or else the harshest, with its prompt's size."""
     request = log.newest("user")
     room = frame.room - pinned_tokens(log)
     positions = [piece.position for piece in view.pieces if piece.position is not None]
@@ -56,13 +70,9 @@ def squeezed(log: Log, plan: Plan, frame: Frame, view: View) -> Plan:
             if size < sizes.get(at, log[at].tokens) and not log[at].pinned:
                 sizes[at] = size
         attempt = plan.but(shortened=sizes, past_limit=None if past is None else int(room * past))
-        if render(log, attempt, frame).total <= frame.limit:
-            return attempt
-
-    attempt = attempt.without_thinking(0, len(log))
-    if (least := render(log, attempt, frame).total) <= frame.limit:
-        return attempt.degrading("Thinking was left out, as it alone overflowed the window.")
-    raise BudgetError(_why_not(log, frame, least))
+        if (total := render(log, attempt, frame).total) <= frame.limit:
+            break
+    return attempt, total
 
 
 def _squeezes(request_is_newest: bool) -> Iterator[_Squeeze]:

@@ -6,6 +6,16 @@ from langchain_core.messages import BaseMessage
 
 _PLACES = ("usage", "token_usage", "usage_metadata", "usageMetadata")
 
+_SERVER_CALLS = (
+    "server_tool_call",
+    "server_tool_use",
+    "mcp_tool_use",
+    "mcp_call",
+    "web_search_call",
+    "file_search_call",
+    "code_interpreter_call",
+)
+
 #: Each tuple adds up to a whole prompt. Anthropic and Bedrock count the cached part separately.
 _SPELLINGS = (
     ("prompt_tokens",),
@@ -29,6 +39,12 @@ def reported_input_tokens(message: BaseMessage) -> int | None:
                 if tokens := _prompt_size(usage):
                     return tokens
     return None
+
+
+def ran_server_tools(message: BaseMessage) -> bool:
+    """Say whether the provider ran tools of its own. Its figure then adds up several prompts."""
+    blocks = () if isinstance(message.content, str) else message.content
+    return any(isinstance(block, dict) and block.get("type") in _SERVER_CALLS for block in blocks)
 
 
 def without_usage(message: BaseMessage) -> BaseMessage:

@@ -40,8 +40,9 @@ def is_thinking(block: Block) -> bool:
 
 
 def has_thinking(message: BaseMessage) -> bool:
+    extras = message.additional_kwargs
     return any(map(is_thinking, blocks_of(message))) or bool(
-        message.additional_kwargs.get("thinking_blocks")
+        extras.get("thinking_blocks") or extras.get("reasoning_content")
     )
 
 
