@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -147,3 +148,33 @@ def test_a_summary_goes_when_a_message_that_it_covers_is_edited():
     agent.invoke({"messages": [HumanMessage("OSLO", id="city"), "And now?"]}, thread())
     assert "Says LYON." in text_in(model.prompts[0])
     assert "LYON" not in text_in(model.prompts[1])
+
+
+LEDGER = f"First line. {prose(6_000)} Last line."
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"type": "text", "text": LEDGER},
+        {"type": "json", "json": {"rows": LEDGER}},
+        {"type": "search_result", "source": "a", "content": [{"type": "text", "text": LEDGER}]},
+        {"type": "document", "source": {"type": "text", "data": LEDGER}},
+    ],
+    ids=lambda block: block["type"],
+)
+def test_a_result_in_any_textual_block_is_shortened_and_parallel_reads_of_it_are_not(block):
+    def reply(prompt):
+        if prompt[-1].tool_call_id != "c":
+            return "Done."
+        reference = re.search(r'reference="(\w+)"', prompt[-1].text)[1]
+        pages = ({"reference": reference, "offset": 2_000 * n} for n in range(5))
+        return calling(*(("read_original", page, f"r{n}") for n, page in enumerate(pages)))
+
+    ctx, model = ContextManager(window=4_000, summarizer="extractive"), FakeModel(reply=reply)
+    log = ["Look.", calling(("look", {}, "c")), ToolMessage([block], tool_call_id="c")]
+    with_middleware(ctx, model, tools=ctx.tools()).invoke({"messages": log})
+    shown, pages = model.prompts[0][-1].text, [m.text for m in model.prompts[1][-5:]]
+    assert "First line." in shown and "Last line." in shown
+    assert "First line." in pages[0]
+    assert all("for more.]" in page and "left out" not in page for page in pages)

@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage, ToolCall
 
 from langgraph_context.working.log import Entry
 from langgraph_context.working.messages import created_at
+from langgraph_context.working.shorten import whole_text
 
 _WRAPPER = re.compile(r"<(?=\s{0,8}/?\s{0,8}transcript)", re.IGNORECASE)
 _SPEAKER_LIKE = re.compile(
@@ -42,7 +43,8 @@ def blocks_of(entries: Sequence[Entry]) -> list[str]:
     for entry in entries:
         if entry.role not in ("user", "assistant", "tool"):
             continue
-        speaker, text = speaker_of(entry), _escaped(entry.text + _attachments(entry)).strip()
+        speaker = speaker_of(entry)
+        text = _escaped(whole_text(entry.message) + _attachments(entry)).strip()
         if entry.role == "tool":
             result = f"{speaker}: {text or '(empty)'}"
             if waiting := unanswered[getattr(entry.message, "tool_call_id", None)]:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.prebuilt import InjectedState
 
@@ -15,12 +15,13 @@ from langgraph_context.models.counting import counter_for
 from langgraph_context.pipeline.steps import Pipeline
 from langgraph_context.working.convert import as_messages
 from langgraph_context.working.log import fingerprint_of
-from langgraph_context.working.messages import text_of
 from langgraph_context.working.plan import Plan
-from langgraph_context.working.shorten import READER_TOOL, largest_fitting
+from langgraph_context.working.shorten import READER_TOOL, largest_fitting, whole_text
 
 # Of the conversation's room. Two pages and the call for each then stay under any threshold.
 _PAGE_SHARE = 0.25
+# Of that room, for all the pages that are asked for at once.
+_ROUND_SHARE = 0.5
 _LEAST_PAGE = 16
 _MOST_PAGE = 16_000
 
@@ -70,11 +71,14 @@ def _newest_first(state: Any) -> Iterator[BaseMessage]:
 def _original(message: BaseMessage) -> str:
     calls = getattr(message, "tool_calls", ())
     arguments = (json.dumps(call["args"], ensure_ascii=False, default=str) for call in calls)
-    return "\n".join(filter(None, [text_of(message), *arguments]))
+    return "\n".join(filter(None, [whole_text(message), *arguments]))
 
 
 def _page_tokens(pipeline: Pipeline, state: Any) -> int:
     parts = parts_of(state)
     plan = next((plan_in(parts, agent) for agent in agents_in(parts)), None)
     turn = (plan or pipeline.size.applied(Plan(), pipeline.size.model)).turn
-    return min(max(_LEAST_PAGE, int((turn.limit - sum(turn.fixed)) * _PAGE_SHARE)), _MOST_PAGE)
+    calls = next((m.tool_calls for m in _newest_first(state) if isinstance(m, AIMessage)), [])
+    reads = sum(call["name"] == READER_TOOL for call in calls)
+    share = min(_PAGE_SHARE, _ROUND_SHARE / max(1, reads))
+    return min(max(_LEAST_PAGE, int((turn.limit - sum(turn.fixed)) * share)), _MOST_PAGE)

@@ -8,7 +8,8 @@ from langchain_core.messages import AIMessage, BaseMessage
 
 from langgraph_context.working.identifiers import likeliest_identifiers
 from langgraph_context.working.log import Entry
-from langgraph_context.working.messages import block_text, blocks_of, is_thinking
+from langgraph_context.working.media import media_of
+from langgraph_context.working.messages import Block, block_text, blocks_of, is_thinking, text_of
 from langgraph_context.working.repair import with_calls, with_content
 from langgraph_context.working.tokens import TokenCounter
 
@@ -61,6 +62,25 @@ def head_and_tail(text: str, limit: int, count: Count, *, how_to_read: str = "")
     return shortened if count(shortened) <= limit else sure_to_stay
 
 
+def whole_text(message: BaseMessage) -> str:
+    """Return a message's text, with that of its documents, search results and JSON blocks."""
+    if isinstance(message, AIMessage) or isinstance(message.content, str):
+        return text_of(message)
+    return "\n".join(filter(None, map(_text_in, message.content)))
+
+
+def _text_in(block: Block) -> str | None:
+    """Return None for media and thinking, which cannot be given as text."""
+    if (text := block_text(block)) is not None or isinstance(block, str) or is_thinking(block):
+        return text
+    source = block.get("source")
+    if isinstance(source, dict) and source.get("type") in ("text", "content"):
+        return _as_text(source.get("data") or source.get("content") or "")
+    if isinstance(text := block.get("text"), str):
+        return text
+    return None if media_of(block) or block.get("type") == "non_standard" else _as_text(block)
+
+
 def shortened(entry: Entry, limit: int, counter: TokenCounter, *, readable: bool) -> BaseMessage:
     """Return a message within about `limit` tokens. Its thinking is signed, and is left alone."""
     message = entry.message
@@ -68,8 +88,10 @@ def shortened(entry: Entry, limit: int, counter: TokenCounter, *, readable: bool
     if isinstance(message, AIMessage) and message.tool_calls:
         message = _with_short_arguments(message, limit // 2, counter.text, how_to_read)
 
-    others = [block for block in blocks_of(message) if block_text(block) is None]
-    text = entry.text
+    # A reply's blocks go back to their provider as they came.
+    as_text = block_text if isinstance(message, AIMessage) else _text_in
+    others = [block for block in blocks_of(message) if as_text(block) is None]
+    text = whole_text(message)
     if counter.message(with_content(message, others)) > limit * 0.8:
         # Media cannot be cut, so it goes whole, newest last.
         essential = [b for b in others if is_thinking(b) or isinstance(message, AIMessage)]
@@ -93,7 +115,7 @@ def shortened(entry: Entry, limit: int, counter: TokenCounter, *, readable: bool
 def masked(entry: Entry, counter: TokenCounter, *, readable: bool) -> BaseMessage:
     """Return a tool result's placeholder, which keeps the identifiers that it held."""
     allowance = min(int(entry.tokens * _IDENTIFIER_SHARE), _MAX_IDENTIFIER_TOKENS)
-    listed = _listed(likeliest_identifiers(entry.text), allowance, counter.text)
+    listed = _listed(likeliest_identifiers(whole_text(entry.message)), allowance, counter.text)
     how_to_read = _how_to_read(entry, readable)
     return with_content(
         entry.message, f"[An old result of {entry.tokens:,} tokens is hidden.{listed}{how_to_read}]"
