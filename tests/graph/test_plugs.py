@@ -302,3 +302,29 @@ def test_a_required_tenant_is_required_on_any_checkpointer(plug):
     assert talk(graph, 1, thread(tenant_id="acme"))["messages"][-1].text == "Noted."
     with pytest.raises(TenantError, match="tenant_id"):
         talk(graph, 1, thread("t2"))
+
+
+class ToolNamingModel(FakeModel):
+    def bind_tools(self, tools, **_):
+        return self.bind(tools=[each["name"] for each in tools])
+
+    def _generate(self, messages, stop=None, run_manager=None, **options):
+        self.reply = " ".join(options.get("tools", ["none"]))
+        return super()._generate(messages)
+
+
+@pytest.mark.parametrize(
+    ("wrap", "bound"),
+    [
+        (lambda model: model.bind(temperature=0), "look"),
+        (lambda model: model.with_retry(), "look"),
+        (lambda model: model.with_config(tags=["a"]), "look"),
+        (lambda model: FakeModel(reply=scripted(OSError())).with_fallbacks([model]), "look"),
+        (lambda model: model.bind_tools([{"name": "own"}]).with_retry(), "own"),
+    ],
+)
+def test_the_ready_node_binds_its_tools_inside_a_wrapped_model(wrap, bound):
+    nodes = ContextManager().nodes(tools=[{"name": "look", "parameters": {"type": "object"}}])
+    steps = [("context", nodes.prepare), ("model", nodes.call(wrap(ToolNamingModel())))]
+    graph = StateGraph(ContextState).add_sequence(steps).add_edge(START, "context").compile()
+    assert graph.invoke({"messages": ["Hi."]})["messages"][-1].text == bound

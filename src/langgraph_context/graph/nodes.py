@@ -6,7 +6,8 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableWithFallbacks
+from langchain_core.runnables.base import RunnableBindingBase
 from langgraph.errors import ParentCommand
 from langgraph.types import Command
 
@@ -258,7 +259,15 @@ class _ModelNode(Runnable[Any, Update]):
 
 
 def _with_tools(model: Any, tools: list[Any]) -> Any:
+    """Bind the tools to each chat model that has none, inside any settings, retry or fallback."""
+    if not tools:
+        return model
+    if isinstance(model, RunnableWithFallbacks):
+        first, *others = (_with_tools(each, tools) for each in model.runnables)
+        return model.model_copy(update={"runnable": first, "fallbacks": others})
+    if isinstance(model, RunnableBindingBase) and "tools" not in model.kwargs:
+        return model.model_copy(update={"bound": _with_tools(model.bound, tools)})
     can_bind = isinstance(model, BaseChatModel) and (
         type(model).bind_tools is not BaseChatModel.bind_tools
     )
-    return model.bind_tools(tools) if tools and can_bind else model
+    return model.bind_tools(tools) if can_bind else model
