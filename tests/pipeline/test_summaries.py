@@ -7,6 +7,7 @@ import threading
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.output_parsers import StrOutputParser
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_context import CompactionSettings, ContextManager
@@ -214,3 +215,11 @@ def test_a_thread_opens_whole_in_a_new_manager_with_its_summary(database_url):
     assert [m.text.split(".")[0] for m in messages[::2]] == [f"Turn {n}" for n in range(30)]
     assert "SUMMARY-TEXT" not in text_in(messages)
     assert "SUMMARY-TEXT" in text_in(model.prompts[0])
+
+
+def test_a_summariser_may_return_a_string():
+    chain = summariser() | StrOutputParser()
+    receipt = (
+        ContextManager(window=2_000, summarizer=chain, background=False).compile(BACKLOG).receipt
+    )
+    assert (receipt.summary[:12], receipt.degraded) == ("SUMMARY-TEXT", ())

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 
 from langgraph_context.compress.asking import Deadline, ask, child_config
@@ -212,7 +212,8 @@ class Summaries:
                 # The cached prefix begins with the tools.
                 model = _with_tools(client, setting.tools)
             config = child_config(setting.config)
-            return ask(model, request, config=config, deadline=deadline, loop=setting.loop)
+            reply = ask(model, request, config=config, deadline=deadline, loop=setting.loop)
+            return AIMessage(reply) if isinstance(reply, str) else reply
 
         window = min(window, self._learned_windows.get(order.scope, writer) or window)
         return Summarizer(
