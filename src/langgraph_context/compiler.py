@@ -11,6 +11,7 @@ from langgraph_context.models.counting import CountingSettings, counter_for
 from langgraph_context.models.profile import profile_of
 from langgraph_context.pipeline.output import working_context
 from langgraph_context.pipeline.sizing import Size, calibrated
+from langgraph_context.settings import checked
 from langgraph_context.working.budget import Tier, memory_room
 from langgraph_context.working.frame import Frame, Task, as_system, tool_schemas, with_task
 from langgraph_context.working.log import Log
@@ -18,6 +19,7 @@ from langgraph_context.working.plan import Plan
 from langgraph_context.working.prefix import without_stale_thinking
 from langgraph_context.working.recalled import Recalled, recalled_line, render_recalled
 from langgraph_context.working.receipt import WorkingContext
+from langgraph_context.working.render import CLOSER, OPENER
 
 # What a recalled block costs besides its text: a message's framing, and each date's heading.
 _BLOCK_TOKENS = 8
@@ -39,8 +41,10 @@ class WorkingContextCompiler:
         counting: CountingSettings | None = None,
     ) -> None:
         self._size = Size(window=window, tier=tier, reply=reply_tokens, model=profile_of(model))
-        self._compaction = compaction or CompactionSettings(**_FILL)
-        self._counting = counting
+        self._compaction = checked(
+            "compaction", _FILL if compaction is None else compaction, CompactionSettings
+        )
+        self._counting = checked("counting", counting, CountingSettings)
 
     def compile(
         self,
@@ -54,7 +58,14 @@ class WorkingContextCompiler:
         """Compile a prompt. Memories are entries, dicts with `content` or strings, best first."""
         model = self._size.model
         items, ends_on_task, _ = with_task(session_messages or (), task)
+        if isinstance(relevant_memories, str | dict):
+            relevant_memories = [relevant_memories]
+        memories = [_as_recalled(memory) for memory in relevant_memories or ()]
         log = Log.of(items, counter_for(model, self._counting))
+        if memories and log.newest("user") is None:
+            # Memories ride on a user's message, and the prompt would have got this one anyway.
+            is_reply = log.newest("assistant") is not None
+            log = log.updated([*items, CLOSER if is_reply else OPENER])
         plan = self._size.applied(Plan(), model)
         frame = Frame.around(
             log,
@@ -68,7 +79,6 @@ class WorkingContextCompiler:
         frame = replace(frame, limit=plan.turn.limit)
         frame.check()
 
-        memories = [_as_recalled(memory) for memory in relevant_memories or ()]
         request = log.newest("user")
         room = memory_room(
             window=plan.turn.window,

@@ -155,3 +155,12 @@ def test_tokens_are_estimated_for_text_and_for_messages():
 def test_storage_without_a_database_says_to_give_one(name):
     with pytest.raises(ConfigurationError, match="Give it a database"):
         getattr(ContextManager(), name)
+
+
+@pytest.mark.parametrize("memories", [["Likes tea."], "Likes tea.", {"content": "Likes tea."}])
+@pytest.mark.parametrize("log", [[], [AIMessage("Welcome.")]])
+def test_the_compiler_shows_memories_before_the_user_has_spoken(log, memories):
+    compiler = WorkingContextCompiler(compaction={"strategy": "truncate"})
+    prompt = compiler.compile("Be brief.", log, memories, {}).messages
+    assert "Likes tea." in prompt[-1].text
+    assert violations(prompt) == []

@@ -22,8 +22,8 @@ Form = Literal["whole", "shortened", "masked", "past", "recalled", "filler"]
 
 # A placeholder would save too little on a smaller result.
 _MIN_MASKED_TOKENS = 80
-_OPENER = "(The conversation begins.)"
-_CLOSER = "(Continue.)"
+OPENER = "(The conversation begins.)"
+CLOSER = "(Continue.)"
 _INTERRUPTED = "(Interrupted.)"
 
 
@@ -178,7 +178,7 @@ class _Renderer:
         """Open on a user's message, and close on something that the model can answer."""
         if not pieces or pieces[0].message.type != "human":
             self.repairs["opening user message added"] += 1
-            yield self._ours(HumanMessage(_OPENER), "filler")
+            yield self._ours(HumanMessage(OPENER), "filler")
         previous = None
         for piece in pieces:
             turns = (previous, piece.message.type)
@@ -188,7 +188,7 @@ class _Renderer:
             previous = piece.message.type
         if previous == "ai":
             self.repairs["closing user message added"] += 1
-            yield self._ours(HumanMessage(_CLOSER), "filler")
+            yield self._ours(HumanMessage(CLOSER), "filler")
 
     def _alternating(self, pieces: list[Piece]) -> tuple[list[BaseMessage], int]:
         """Return the finished messages, and their size without the system message."""
