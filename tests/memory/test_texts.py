@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from langgraph_context.memory.bm25 import WordIndex
-from langgraph_context.memory.passages import passage_spans
+from langgraph_context.memory.passages import embeddable, passage_spans
 from langgraph_context.memory.periods import periods_in
 from langgraph_context.memory.terms import terms
 from tests.memory.talk import fact
@@ -58,3 +58,10 @@ def test_the_database_and_the_process_score_words_alike(memory):
     found = memory.search("acme", "red fox den", mode="words")
     assert [entry.content for entry in found] == texts[:3]
     assert [e.score / (1 - e.score) for e in found] == pytest.approx([own[t] for t in texts[:3]])
+
+
+def test_of_code_and_data_only_the_words_are_embedded():
+    prose = "We met at the station (the old one) on 3 May, and she said: it's fine. " * 4
+    record = '{"order_id": "A-17", "items": [{"name": "kettle", "price": 12.5}]} ' * 4
+    assert embeddable(prose) == prose
+    assert embeddable(record) == "order items name kettle price"

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from cachetools import LRUCache
 
 from langgraph_context.memory.jobs import Job, Jobs
+from langgraph_context.memory.passages import embeddable
 from langgraph_context.memory.settings import MemorySettings
 from langgraph_context.memory.space import VectorSpace
 from langgraph_context.memory.thread_index import ThreadIndex
@@ -96,7 +97,8 @@ class Observer:
             with index.lock:
                 missing = index.unembedded(generation)[: self._settings.batch_size]
                 batch = [index.passages[at] for at in missing]
-            vectors = space.embedder.documents([each.searchable for each in batch], scope.tenant)
+            texts = [embeddable(each.searchable) for each in batch]
+            vectors = space.embedder.documents(texts, scope.tenant)
             with index.lock:
                 index.set_vectors(zip(batch, vectors, strict=True), generation)
             return bool(batch) and not index.erased

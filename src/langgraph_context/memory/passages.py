@@ -10,6 +10,13 @@ Span = tuple[int, int]
 # In UTF-8 bytes, which follow tokens across scripts far better than characters do.
 PASSAGE_BYTES = 640
 
+# Prose with Markdown stays under this share of symbols. Code, JSON and logs go over it.
+_SYMBOL = re.compile(r"[][{}()<>=_/\\|:;\"$%&+~^@]|\w\.(?=\w)")
+_MACHINE_SHARE = 0.05
+_SHORT = 200
+_WORD = re.compile(r"[^\W\d_]{3,}")
+_MACHINE_WORDS = 32
+
 # From the best place to cut to the worst.
 _BREAKS = (
     re.compile(r"\n\s*\n"),
@@ -34,6 +41,17 @@ def passage_spans(text: str) -> list[Span]:
 def searchable(text: str, speaker: str) -> str:
     """Return what stands for a passage in the index. A name helps to find it; a role does not."""
     return f"{speaker}: {text.strip()}" if is_name(speaker) else text.strip()
+
+
+def embeddable(text: str) -> str:
+    """Return what is embedded of a passage: prose whole, and of code or data only its words.
+
+    Symbols take most of such a passage's tokens, and so of an embedder's time, and mean nothing to
+    it. The index of words still has every term.
+    """
+    if len(text) < _SHORT or len(_SYMBOL.findall(text)) < len(text) * _MACHINE_SHARE:
+        return text
+    return " ".join(list(dict.fromkeys(_WORD.findall(text)))[:_MACHINE_WORDS]) or text[:_SHORT]
 
 
 def is_name(speaker: str) -> bool:

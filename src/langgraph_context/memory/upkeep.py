@@ -9,7 +9,7 @@ from cachetools import TTLCache
 from langgraph_context.errors import EmbeddingError
 from langgraph_context.memory.indexes import VectorIndexes
 from langgraph_context.memory.jobs import Job, Jobs
-from langgraph_context.memory.passages import searchable
+from langgraph_context.memory.passages import embeddable, searchable
 from langgraph_context.memory.search import Approximate
 from langgraph_context.memory.selection import ID_COLUMNS, Selection
 from langgraph_context.memory.settings import MemorySettings
@@ -141,7 +141,10 @@ class Upkeep:
                 batch = rows.fetchall()
             if not batch:
                 continue
-            vectors = self._vectors([searchable(text, name) for _, text, name in batch], tenant)
+            texts = [searchable(text, name) for _, text, name in batch]
+            if waiting.table == "passages":
+                texts = [embeddable(text) for text in texts]
+            vectors = self._vectors(texts, tenant)
             with self._database.transaction(tenant) as conn:
                 shared = {"tenant": tenant, "generation": generation}
                 updates = [

@@ -61,7 +61,10 @@ class Outcome:
         self._bill(call)
         self.usages.append(receipt.token_usage)
         self.degraded.update(receipt.degraded)
-        if receipt.compacted and receipt.compaction:
+        # A prompt also breaks with the last when recalled text gives way, which is no compaction.
+        if receipt.compaction and receipt.compaction != (
+            self.last and self.last.work.receipt.compaction
+        ):
             self.compactions.append(Compaction(len(self.usages), receipt.compaction))
         self._note_recall(call)
         self.last = call
