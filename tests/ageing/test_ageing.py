@@ -103,11 +103,40 @@ def test_snapshots_from_before_and_after_ageing_come_back(ctx, tmp_path):
     first = ctx.sessions.take_snapshot("t", tenant_id="acme")
     seed(ctx)
     age(ctx, tmp_path, 31)
-    second, aged = ctx.sessions.take_snapshot("t", tenant_id="acme"), stored(ctx)
+    second = ctx.sessions.take_snapshot("t", tenant_id="acme")
     age(ctx, tmp_path, 400)
     ctx.ageing.bring_back("t", tenant_id="acme")
     assert text_of(ctx.sessions.snapshots.load(SCOPE, first.id).messages) == "A draft."
-    assert ctx.sessions.snapshots.load(SCOPE, second.id).messages == aged
+    assert ctx.sessions.snapshots.load(SCOPE, second.id).messages == conversation()
+
+
+def test_a_backup_of_an_aged_thread_with_a_snapshot_is_restored(ctx, tmp_path):
+    seed(ctx)
+    age(ctx, tmp_path, 31)
+    snapshot = ctx.sessions.take_snapshot("t", tenant_id="acme")
+    ctx.ageing.back_up(tmp_path)
+    assert ctx.ageing.restore(tmp_path).counts == {"restored": 1}
+    assert [each.id for each in ctx.sessions.snapshots.list(SCOPE)] == [snapshot.id]
+
+
+def test_what_a_user_cleared_comes_back_only_by_undoing_the_clear(ctx, tmp_path):
+    seed(ctx)
+    age(ctx, tmp_path, 31)
+    session = ctx.session(None, "t", tenant_id="acme")
+    snapshot = session.clear()
+    ctx.sessions.add_messages("t", "A fresh start.", tenant_id="acme")
+    age(ctx, tmp_path, 400)
+    ctx.ageing.bring_back("t", tenant_id="acme")
+    assert text_of(stored(ctx)) == "A fresh start."
+    assert ctx.sessions.snapshots.load(SCOPE, snapshot.id).messages == conversation()
+
+
+def test_a_pin_on_an_aged_message_passes_to_its_original(ctx, tmp_path):
+    seed(ctx)
+    age(ctx, tmp_path, 31)
+    ctx.session(None, "t", tenant_id="acme").pin("m0")
+    ctx.ageing.bring_back("t", tenant_id="acme")
+    assert stored(ctx) == [pin(conversation()[0]), *conversation()[1:]]
 
 
 def test_a_thread_that_was_brought_back_starts_its_days_again(ctx, tmp_path):

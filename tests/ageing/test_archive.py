@@ -173,3 +173,16 @@ def test_no_change_to_a_files_bytes_goes_unnoticed(compress, at, length, junk):
     changed = data[:at] + junk + data[at + length :]
     with pytest.raises(StorageError) if changed != data else contextlib.nullcontext():
         records.unpack(entry.path, changed, entry.sha256)
+
+
+def test_a_folder_that_is_no_tenants_is_not_entered(tmp_path, monkeypatch):
+    archive, scan = filled(tmp_path), os.scandir
+    (tmp_path / "lost+found").mkdir()
+
+    def as_an_ordinary_user(path):
+        if str(path).endswith("lost+found"):
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return scan(path)
+
+    monkeypatch.setattr(os, "scandir", as_an_ordinary_user)
+    assert len(archive.verify().entries) == 1

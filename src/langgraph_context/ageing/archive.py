@@ -61,7 +61,8 @@ class Archive:
         if not self._files.exists():
             raise NotFoundError(f"There is no archive at {self.location}. Check the location.")
         if tenant_id is EVERY_TENANT:
-            folders = self._files.folders()
+            # The root of a volume has a lost+found, which only root may read.
+            folders = [*filter(records.TENANT_FOLDER.fullmatch, self._files.folders())]
         else:
             folders = [records.tenant_folder(tenant_key(tenant_id))]
         listing = Listing()

@@ -7,6 +7,7 @@ from typing import Any
 
 from langgraph_context.ageing.levels import AGED, STAND_IN
 from langgraph_context.ageing.records import Label
+from langgraph_context.working.messages import PINNED
 
 Document = dict[str, Any]
 
@@ -15,7 +16,7 @@ def whole(current: Document, original: Document | None = None) -> Document:
     """Return the session as it would be had it never aged.
 
     Messages that came later follow the original's, or take the place of the one with their id.
-    A thread that has been cleared since keeps only the original's snapshots.
+    A thread that has been cleared since keeps only the snapshots, which are made whole too.
     """
     header = current["session"]
     marks = {name: value for name, value in header["marks"].items() if name != AGED}
@@ -63,7 +64,11 @@ def _time(header: Mapping[str, Any]) -> datetime:
 
 
 def _is_stand_in(entry: Document) -> bool:
-    return bool(entry["message"].get("response_metadata", {}).get(STAND_IN))
+    return bool(_marks(entry).get(STAND_IN))
+
+
+def _marks(entry: Document) -> Document:
+    return dict(entry["message"].get("response_metadata", {}))
 
 
 def _messages(original: list[Document], current: list[Document]) -> list[Document]:
@@ -73,32 +78,39 @@ def _messages(original: list[Document], current: list[Document]) -> list[Documen
     positions = {entry["message"].get("id"): at for at, entry in enumerate(original)}
     positions.pop(None, None)
     for entry in current:
+        at = positions.get(entry["message"].get("id"))
         if _is_stand_in(entry):
-            continue
-        if (at := positions.get(entry["message"].get("id"))) is None:
+            if at is not None and _marks(entry).get(PINNED):
+                pinned = {"response_metadata": _marks(joined[at]) | {PINNED: True}}
+                joined[at] = {**joined[at], "message": joined[at]["message"] | pinned}
+        elif at is None:
             joined.append(entry)
         else:
             joined[at] = {**joined[at], "message": entry["message"]}
     return joined
 
 
-def _with_snapshots(messages: list[Document], *documents: Document) -> Document:
+def _with_snapshots(messages: list[Document], original: Document, current: Document) -> Document:
     """Carry snapshots over, which name their messages by position in their own document."""
     pool = list(messages)
     positions = {json.dumps(entry["message"]): at for at, entry in enumerate(pool)}
-    snapshots = []
-    for document in documents:
+    # By id, since a backup of an aged thread has the snapshots that the thread still has.
+    snapshots = {}
+    for document in (original, current):
         entries = [*document["messages"], *document.get("earlier_messages", ())]
-        keys = [json.dumps(entry["message"]) for entry in entries]
+        keys = {id(entry): json.dumps(entry["message"]) for entry in entries}
         for snapshot in document.get("snapshots", ()):
+            held = [entry for start, stop in snapshot["ranges"] for entry in entries[start:stop]]
             ranges: list[list[int]] = []
-            for old in (at for start, stop in snapshot["ranges"] for at in range(start, stop)):
-                new = positions.setdefault(keys[old], len(pool))
+            for entry in held if document is original else _messages(original["messages"], held):
+                key = keys.get(id(entry)) or json.dumps(entry["message"])
+                new = positions.setdefault(key, len(pool))
                 if new == len(pool):
-                    pool.append(entries[old])
+                    pool.append(entry)
                 if ranges and ranges[-1][1] == new:
                     ranges[-1][1] += 1
                 else:
                     ranges.append([new, new + 1])
-            snapshots.append({**snapshot, "ranges": ranges})
-    return {"messages": messages, "earlier_messages": pool[len(messages) :], "snapshots": snapshots}
+            snapshots[snapshot["id"]] = {**snapshot, "ranges": ranges}
+    earlier = pool[len(messages) :]
+    return {"messages": messages, "earlier_messages": earlier, "snapshots": [*snapshots.values()]}

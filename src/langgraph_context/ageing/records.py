@@ -23,7 +23,8 @@ MAX_BYTES = 2**30
 # and is never replaced by another.
 _DIGITS = 20
 _ENDING = rf"\.(?P<checksum>[0-9a-f]{{{_DIGITS}}})\.json(?:\.gz)?"
-_FOLDER = r"(?P<tenant>[a-z0-9_~-]+)/\d{4}/\d\d/"
+TENANT_FOLDER = re.compile(r"[a-z0-9_~-]+")
+_FOLDER = rf"(?P<tenant>{TENANT_FOLDER.pattern})/\d{{4}}/\d\d/"
 FILE = re.compile(rf"{_FOLDER}(?:session\.[a-z0-9_~-]+|memories|tenant){_ENDING}")
 MANIFEST = re.compile(rf"{_FOLDER}manifest{_ENDING}")
 

@@ -47,7 +47,9 @@ class Writer:
             return message
 
         counter = counter_for(model)
-        window = settings.summarizer_window or model.window or _UNKNOWN_WINDOW
+        # Ollama gives what its client asks for, whatever the catalogue lists, and cuts the rest.
+        own = model.num_ctx if model.provider == "ollama" else model.window
+        window = settings.summarizer_window or own or _UNKNOWN_WINDOW
         summarizer = Summarizer(
             send, window=window, counter=counter, prompt=settings.summary_prompt
         )
