@@ -178,3 +178,9 @@ def test_a_result_in_any_textual_block_is_shortened_and_parallel_reads_of_it_are
     assert "First line." in shown and "Last line." in shown
     assert "First line." in pages[0]
     assert all("for more.]" in page and "left out" not in page for page in pages)
+
+
+def test_a_shortened_message_keeps_its_control_blocks():
+    upload = {"type": "container_upload", "file_id": "f1"}
+    message = HumanMessage([{"type": "text", "text": LEDGER}, upload])
+    assert ContextManager(window=2_000).compile([message]).messages[0].content[-1] == upload

@@ -78,7 +78,8 @@ class ContextSession:
         """Compact now, and wait for the summary. A report whose ratio is 1 means nothing changed.
 
         Args:
-            target_ratio: The prompt's size afterwards, as a share of its size now.
+            target_ratio: The most to leave of the prompt, as a share of its size now. Room is
+                held for a summary, so a short one leaves less.
             fast: Use the fast summariser, or else an extract with no model.
             force: False leaves a conversation alone that is no larger than compactions leave it.
         """

@@ -16,6 +16,7 @@ from langgraph_context.working.tokens import TokenCounter
 #: The tool with which an agent reads an original back.
 READER_TOOL = "read_original"
 
+_DATA_BLOCKS = ("json", "search_result", None)
 _HEAD_SHARE = 2 / 3
 # Of a placeholder's original, or of a shortened text, the part spent on listing identifiers.
 _IDENTIFIER_SHARE = 0.2
@@ -70,7 +71,7 @@ def whole_text(message: BaseMessage) -> str:
 
 
 def _text_in(block: Block) -> str | None:
-    """Return None for media and thinking, which cannot be given as text."""
+    """Return None for media, thinking and a provider's control blocks."""
     if (text := block_text(block)) is not None or isinstance(block, str) or is_thinking(block):
         return text
     source = block.get("source")
@@ -78,7 +79,8 @@ def _text_in(block: Block) -> str | None:
         return _as_text(source.get("data") or source.get("content") or "")
     if isinstance(text := block.get("text"), str):
         return text
-    return None if media_of(block) or block.get("type") == "non_standard" else _as_text(block)
+    is_data = block.get("type") in _DATA_BLOCKS and "cachePoint" not in block
+    return _as_text(block) if is_data and not media_of(block) else None
 
 
 def shortened(entry: Entry, limit: int, counter: TokenCounter, *, readable: bool) -> BaseMessage:
