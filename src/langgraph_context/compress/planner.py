@@ -230,7 +230,7 @@ class Planner:
         wanted = max(limits.target - past, limits.least_tail)
         most = max(limits.relieved - past, 2 * limits.least_tail)
         if limits is not self.limits:  # A size that was asked for is a most, not a least.
-            wanted, most = most * 3 // 4, most
+            wanted, most = most * 9 // 10, most
         elif recent := self.settings.keep_recent_tokens:
             most = max(most, int(limits.trigger * _WORTHWHILE) - past)
             wanted = min(recent, most)

@@ -59,12 +59,14 @@ class Erasure:
             self.withdraw_jobs(whole_tenant)
             self._summaries.store.erase(whole_tenant)
         elsewhere = self._other_threads(scope)
-        erased = {"sessions": sessions.clear_sessions(tenant_id=tenant_id, user_id=scope.user_id)}
+        # Memory first, or the passages would go uncounted with their sessions.
+        of_memory = self._tiers.memory.erase(scope.tenant, scope.user_id)
+        cleared = sessions.clear_sessions(tenant_id=tenant_id, user_id=scope.user_id)
+        erased = {"sessions": cleared, **of_memory}
         for thread in elsewhere:
             sessions.clear_session(thread, tenant_id=tenant_id)
         for erase in self.leftovers:
             erase(scope)
-        erased |= self._tiers.memory.erase(scope.tenant, scope.user_id)
         # A conversation with no thread has no owner on record, so the tenant's caches all go.
         self._summaries.store.forget(whole_tenant)
         self._pipeline.conversations.forget(whole_tenant)

@@ -100,7 +100,7 @@ class Summaries:
             return self._fast
         if self._main or self._is_extractive:
             return self._main
-        return agent if agent and (agent.chat_model is not None or agent.name) else None
+        return agent if agent and (agent.chat_model is not None or agent.name) else self._fast
 
     @property
     def standing_writer(self) -> ModelProfile | None:
