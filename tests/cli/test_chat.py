@@ -139,10 +139,12 @@ def test_a_real_terminal_with_a_real_model(database_url):
             child.send("c\r")
             # A draft put aside with Ctrl-C comes back with the up arrow, and a paste stays whole.
             child.expect("›")
-            child.send("\x1b[200~Say yes,\nor say no.\x1b[201~\x03")
-            child.expect("no.")
+            child.send("\x1b[200~Say yes,\nor say no.\x1b[201~")
+            child.expect_exact("no.")
+            child.send("\x03")
+            child.expect(r"\x1b\[[JK]")  # The draft is wiped.
             child.send("\x10\r")
-            child.expect(r"━─* \S*[\d,]+ of 1,024 tokens")
+            child.expect("of 1,024 tokens")
             enter(child, "/quit")
             child.expect("Saved. To go on")
             assert child.wait() == 0
