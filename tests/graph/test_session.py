@@ -247,3 +247,16 @@ async def test_the_async_twins_work(ctx):
     await session.arestore(snapshot.id)
     assert (await session.acompact()).ratio < 0.6
     assert (await session.astatus()).messages == 22
+
+
+def test_the_status_of_a_long_thread_counts_its_messages_and_pins(ctx):
+    log = [(("user", "ai")[number % 2], "Yes.") for number in range(601)]
+    graph = with_middleware(ctx, FakeModel(), ctx.checkpointer)
+    messages = graph.invoke({"messages": log}, thread())["messages"]
+    session = ctx.session(graph, "t1")
+    for message in (messages[3], messages[8], messages[-1]):
+        session.pin(message.id)
+    session.unpin(messages[8].id)
+    for status in (session.status(), ctx.session(None, "t1").status()):
+        assert (status.messages, status.pinned) == (602, 2)
+        assert status.tokens > status.token_usage["system"]

@@ -12,7 +12,14 @@ from langgraph_context.compress.store import Compaction
 from langgraph_context.compress.strategies import Strategy, strategy_of
 from langgraph_context.concurrency import async_twin
 from langgraph_context.errors import BudgetError, ConfigurationError, NotFoundError
-from langgraph_context.graph.state import agents_in, plan_update, replacing_update, size_update
+from langgraph_context.graph.state import (
+    Parts,
+    agents_in,
+    plan_in,
+    plan_update,
+    replacing_update,
+    size_update,
+)
 from langgraph_context.graph.status import Status
 from langgraph_context.graph.threads import Change, State, Thread
 from langgraph_context.graph.viewer import Viewer
@@ -23,7 +30,7 @@ from langgraph_context.sessions.session import Snapshot
 from langgraph_context.sessions.settings import Reason
 from langgraph_context.working.budget import check_size
 from langgraph_context.working.log import Log
-from langgraph_context.working.messages import PINNED, marked
+from langgraph_context.working.messages import PINNED, is_pinned, marked
 from langgraph_context.working.plan import CompactionReport
 from langgraph_context.working.receipt import Receipt
 
@@ -100,11 +107,11 @@ class ContextSession:
         call = self._viewer.open(state)
         log = call.log.updated([pinned if m.id == pinned.id else m for m in state.messages])
         _check_room(call, log, "With this message pinned", "Unpin another, or raise the window.")
-        self._thread.write(Change(edits=[pinned]))
+        self._edit_pin(state, pinned)
 
     def unpin(self, message_id: str) -> None:
-        message = _find(self._thread.read(), message_id)
-        self._thread.write(Change(edits=[marked(message, PINNED, False)]))
+        state = self._thread.read()
+        self._edit_pin(state, marked(_find(state, message_id), PINNED, False))
 
     def resize(self, tokens: int | None) -> int:
         """Set this thread's window, or with None let it follow the settings. Return the window."""
@@ -171,6 +178,16 @@ class ContextSession:
     adelete_snapshot = async_twin(delete_snapshot)
     arestore = async_twin(restore)
     aclear = async_twin(clear)
+
+    def _edit_pin(self, state: State, edited: BaseMessage) -> None:
+        """Store the message, and in each plan the number of pins, which a status reads there."""
+        pins = [is_pinned(edited if m.id == edited.id else m) for m in state.messages]
+        parts: Parts = {}
+        for key in reversed(agents_in(state.parts)):
+            if (plan := plan_in(state.parts, key)) and key.endswith(f":{self._thread.key}"):
+                plan = plan.but(pinned=sum(pins[: plan.turn.length]))
+                parts |= plan_update(state.parts | parts, key, plan)
+        self._thread.write(Change(edits=[edited], parts=parts))
 
     def _keep_plan(self, state: State, call: Call) -> None:
         """Put a plan where its agent will look: in the state, or else in this process."""

@@ -65,6 +65,19 @@ class StoredThread:
         messages = self._store.get_session_messages(thread, None, tenant_id=tenant, key=key)
         return State(messages, parts_of(values))
 
+    def outline(self) -> tuple[int, Parts]:
+        """Return the number of messages and the plans, without reading any message."""
+        thread, tenant = self.scope.thread_id, self._tenant
+        session = self._store.get_session(thread, tenant_id=tenant)
+        values = self._store.get_values(thread, tenant_id=tenant, keys=[PLAN_KEY])
+        return session.messages if session else 0, parts_of(values)
+
+    def between(self, start: int, stop: int) -> list[BaseMessage]:
+        messages = self._store.get_session_messages(
+            self.scope.thread_id, stop - start, tenant_id=self._tenant, before=stop, key=self.key
+        )
+        return as_messages(messages)
+
     def write(self, change: Change) -> None:
         thread, tenant, key = self.scope.thread_id, self._tenant, self._given_key
 
@@ -97,7 +110,7 @@ class GraphThread:
                 "checkpointer=ctx.checkpointer, or with any other."
             )
         self.scope, self.key = scope, key
-        self._graph, self._stored = graph, stored
+        self._graph, self.stored = graph, stored
         ids = {"thread_id": scope.thread_id, "tenant_id": scope.tenant, "user_id": scope.user_id}
         self._config = {"configurable": {name: value for name, value in ids.items() if value}}
 
@@ -114,9 +127,9 @@ class GraphThread:
 
     def glance(self) -> State:
         """Read the last checkpoint without the graph if possible, which is several times faster."""
-        if self._stored is None:
+        if self.stored is None:
             return self.read()
-        messages, parts = self._stored.read()
+        messages, parts = self.stored.read()
         is_converted = all(issubclass(kind, BaseMessage) for kind in set(map(type, messages)))
         return State(messages if is_converted else as_messages(messages), parts)
 
@@ -128,9 +141,9 @@ class GraphThread:
             )
         # `update_state` drops a paused run's tasks, which is right only if its messages go too.
         if change.messages is None and self._graph.get_state(self._config).next:
-            if self._stored is None:
+            if self.stored is None:
                 raise ConflictError("This thread's last run has not ended. Resume it first.")
-            self._stored.write(change)
+            self.stored.write(change)
         else:
             self._writer().update_state(self._config, change.as_update(self.key), as_node=_WRITER)
 

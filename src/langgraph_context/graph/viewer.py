@@ -1,11 +1,15 @@
 """Looking at a thread between model calls, when only its plan says what its agent is like."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
+
+from langchain_core.messages import BaseMessage
 
 from langgraph_context.compress.strategies import strategy_of
 from langgraph_context.graph.state import Parts, agents_in, plan_in, size_in
 from langgraph_context.graph.status import Status
-from langgraph_context.graph.threads import GraphThread, RunningThread, State, Thread
+from langgraph_context.graph.threads import GraphThread, RunningThread, State, StoredThread, Thread
 from langgraph_context.models.counting import counter_for
 from langgraph_context.models.profile import profile_of
 from langgraph_context.pipeline.call import Agent, Call
@@ -14,6 +18,18 @@ from langgraph_context.pipeline.summaries import name_of
 from langgraph_context.working.messages import is_command, is_pinned
 from langgraph_context.working.plan import Plan
 from langgraph_context.working.receipt import SECTIONS
+
+_THRESHOLDS = ("warn_at", "compact_at", "overflow_at", "target")
+# From this many messages on, reading them all would be most of a status's time.
+_LONG_THREAD = 500
+
+
+class _Figures(NamedTuple):
+    agent: Agent
+    plan: Plan
+    usage: dict[str, int]
+    messages: int
+    pinned: int
 
 
 class Viewer:
@@ -46,11 +62,8 @@ class Viewer:
             tiers.memory.recaller.observe(owner, self.open(thread.read()).log)
 
     def status(self) -> Status:
-        thread = self._thread
-        state = thread.glance() if isinstance(thread, GraphThread) else thread.read()
         pipeline, scope = self._pipeline, self._thread.scope
-        agent, stored = self._agent_and_plan(state)
-        plan, usage = self._usage(state, agent, stored)
+        agent, plan, usage, messages, pinned = self._from_the_plan() or self._from_the_log()
         turn, settings = plan.turn, pipeline.settings
         writer = pipeline.compactor.summaries.writer_for(agent.callable_model)
         is_stored = pipeline.tiers.has_database and scope.thread_id is not None
@@ -61,9 +74,9 @@ class Viewer:
             max_window=turn.max_window or turn.window,
             reply_tokens=turn.reply,
             token_usage=usage,
-            messages=len(state.messages),
+            messages=messages,
             compacted_messages=plan.past.cut,
-            pinned=sum(map(is_pinned, state.messages)),
+            pinned=pinned,
             summary=plan.past.summary,
             last_compaction=plan.past.report,
             compression={
@@ -79,22 +92,41 @@ class Viewer:
             notices=self._notices() if is_stored else (),
         )
 
-    def _usage(self, state: State, agent: Agent, plan: Plan | None) -> tuple[Plan, dict[str, int]]:
-        """Add the newest messages to the last prompt's figures, so a long log is never counted."""
-        if plan and plan.turn.usage and 0 < plan.turn.length <= len(state.messages):
-            counter = counter_for(agent.model, self._pipeline.counting)
-            newer = (m for m in state.messages[plan.turn.length :] if not is_command(m))
-            added = int(sum(map(counter.message, newer)) * plan.turn.calibration.ratio)
-            usage = dict(plan.turn.usage)
-            usage["session"] += added
-            usage["total"] += added
-            return self._sized(plan, agent, state.parts), usage
+    def _from_the_plan(self) -> _Figures | None:
+        """On a long stored thread, read only the messages that have come since the last prompt."""
+        thread = self._thread.stored if isinstance(self._thread, GraphThread) else self._thread
+        if not isinstance(thread, StoredThread) or thread.key != "messages":
+            return None
+        total, parts = thread.outline()
+        agent, plan = self._agent_and_plan(State([], parts))
+        if total < _LONG_THREAD or plan is None or not 0 < plan.turn.length <= total:
+            return None
+        newer = thread.between(plan.turn.length, total)
+        usage, pinned = self._usage(agent, plan, newer), sum(map(is_pinned, newer))
+        plan = self._sized(plan, agent, parts)
+        return _Figures(agent, plan, usage, total, plan.turn.pinned + pinned)
+
+    def _from_the_log(self) -> _Figures:
+        thread = self._thread
+        state = thread.glance() if isinstance(thread, GraphThread) else thread.read()
+        agent, plan = self._agent_and_plan(state)
+        counts = len(state.messages), sum(map(is_pinned, state.messages))
+        if plan and 0 < plan.turn.length <= len(state.messages):
+            usage = self._usage(agent, plan, state.messages[plan.turn.length :])
+            return _Figures(agent, self._sized(plan, agent, state.parts), usage, *counts)
         call = self.open(state)
         frame, log = call.frame, call.log
         usage = dict.fromkeys(SECTIONS, 0)
         usage |= {"system": frame.system_tokens if frame.system else 0, "tools": frame.tool_tokens}
         usage["session"] = sum(entry.tokens for entry in log if entry.role != "system")
-        return call.plan, {"total": sum(usage.values()), **usage}
+        return _Figures(agent, call.plan, {"total": sum(usage.values()), **usage}, *counts)
+
+    def _usage(self, agent: Agent, plan: Plan, newer: Sequence[BaseMessage]) -> dict[str, int]:
+        """Add the newest messages to the last prompt's figures, so a long log is never counted."""
+        counter = counter_for(agent.model, self._pipeline.counting)
+        counted = sum(counter.message(message) for message in newer if not is_command(message))
+        added, usage = int(counted * plan.turn.calibration.ratio), dict(plan.turn.usage)
+        return usage | {"session": usage["session"] + added, "total": usage["total"] + added}
 
     def _notices(self) -> tuple[str, ...]:
         scope, notices = self._thread.scope, self._pipeline.tiers.notices
@@ -134,6 +166,3 @@ class Viewer:
             # Enough to count by. Its client, with its address and key, is the application's.
             agent = replace(agent, model=profile_of(plan.turn.model), may_call=False)
         return replace(agent, fixed=plan.turn.fixed) if plan else agent, plan
-
-
-_THRESHOLDS = ("warn_at", "compact_at", "overflow_at", "target")

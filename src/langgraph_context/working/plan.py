@@ -124,6 +124,8 @@ class Turn:
     usage: Mapping[str, int] = field(default_factory=dict)
     #: The system prompt's and the tools' sizes by our own count, for work outside a run.
     fixed: tuple[int, int] = (0, 0)
+    #: How many of the first `length` messages are pinned, so that a status need not read them.
+    pinned: int = 0
     compacted: bool = False
     notes: tuple[str, ...] = ()
     degraded: tuple[str, ...] = ()

@@ -30,6 +30,7 @@ def closed(log: Log, plan: Plan, frame: Frame, view: View) -> Plan:
         answered=False,
         shape=_shape(log, plan, frame, len(log)),
         usage=token_usage(log, plan, frame, view),
+        pinned=len(log.pinned_positions),
         fixed=(frame.system_tokens, frame.tool_tokens),
     )
 
