@@ -79,7 +79,7 @@ def _add(ctx: "ContextManager", args: argparse.Namespace) -> None:
     filters = {**_filters(args), "metadata": _metadata(args) or {}}
     entry = MemoryEntry(tenant_id=args.tenant, content=args.content, **filters)
     memory_id = ctx.memory.store(entry, supersedes=args.supersedes)
-    _report(args, {"memory_id": memory_id}, memory_id)
+    output.report(args, {"memory_id": memory_id}, memory_id)
 
 
 def _search(ctx: "ContextManager", args: argparse.Namespace) -> None:
@@ -102,7 +102,7 @@ def _delete(ctx: "ContextManager", args: argparse.Namespace) -> None:
             "Check the id and --tenant."
         )
     deleted = sum(ctx.memory.delete(each, args.tenant) for each in ids)
-    _report(args, {"deleted": deleted}, f"Deleted {deleted}.")
+    output.report(args, {"deleted": deleted}, f"Deleted {deleted}.")
 
 
 def _import(ctx: "ContextManager", args: argparse.Namespace) -> None:
@@ -111,11 +111,11 @@ def _import(ctx: "ContextManager", args: argparse.Namespace) -> None:
         count = ctx.memory.import_file(
             args.tenant, args.file, user_id=args.user, agent_id=args.agent, progress=progress
         )
-    _report(args, {"imported": count}, f"Imported {count:,}.")
+    output.report(args, {"imported": count}, f"Imported {count:,}.")
 
 
 def _export(ctx: "ContextManager", args: argparse.Namespace) -> None:
-    """Write out everything of a user or a tenant: sessions, summaries, snapshots and memories."""
+    """Write out a user's or a tenant's sessions, summaries, snapshots and memories."""
     from langgraph_context.sessions.transfer import write_file
 
     document = ctx.export(args.tenant, args.user)
@@ -124,7 +124,7 @@ def _export(ctx: "ContextManager", args: argparse.Namespace) -> None:
         return
     write_file(args.file, document)
     counts = {what: len(document[what]) for what in ("sessions", "memories", "passages")}
-    _report(args, counts, f"Exported {_counted(counts)} to {args.file}.")
+    output.report(args, counts, f"Exported {_counted(counts)} to {args.file}.")
 
 
 def _erase(ctx: "ContextManager", args: argparse.Namespace) -> None:
@@ -134,7 +134,7 @@ def _erase(ctx: "ContextManager", args: argparse.Namespace) -> None:
         whose = tenant if args.user is None else f"user {args.user!r} in {tenant}"
         raise InputError(f"This would erase everything of {whose}, for good. Add --yes to go on.")
     erased = ctx.erase(args.tenant, args.user)
-    _report(args, erased, f"Erased {_counted(erased)}.")
+    output.report(args, erased, f"Erased {_counted(erased)}.")
 
 
 def _reindex(ctx: "ContextManager", args: argparse.Namespace) -> None:
@@ -143,7 +143,7 @@ def _reindex(ctx: "ContextManager", args: argparse.Namespace) -> None:
         raise ConfigurationError("All tenants share one embedder. Run this without --tenant.")
     with _progress("Embedding") as progress:
         count = ctx.memory.reindex(progress=progress)
-    _report(args, {"embedded": count}, f"Embedded {count:,}.")
+    output.report(args, {"embedded": count}, f"Embedded {count:,}.")
 
 
 def _counted(counts: dict[str, int]) -> str:
@@ -178,18 +178,11 @@ def _progress(description: str) -> Iterator[Callable[[int, int], None]]:
         yield report
 
 
-def _report(args: argparse.Namespace, data: object, words: str) -> None:
-    if args.json:
-        output.print_json(data)
-    else:
-        output.say(words)
-
-
 def _show(args: argparse.Namespace, entries: Sequence["MemoryEntry"]) -> None:
     from langgraph_context.memory.records import dump_entry
 
     if args.json or not entries:
-        _report(args, [{**dump_entry(e), "score": e.score} for e in entries], "No memories.")
+        output.report(args, [{**dump_entry(e), "score": e.score} for e in entries], "No memories.")
         return
     columns = {
         "score": [e.score and f"{e.score:.2f}" for e in entries],

@@ -1,5 +1,6 @@
 """Writing to the terminal. Users' text stays text: never markup, never an escape sequence."""
 
+import argparse
 import contextlib
 import dataclasses
 import datetime
@@ -53,6 +54,14 @@ def table(
 def print_json(value: object) -> None:
     """Print JSON in ASCII, which any terminal and pipe can carry. Dataclasses and dates work."""
     print(json.dumps(value, indent=2, default=_as_json))
+
+
+def report(args: argparse.Namespace, value: object, sentence: str) -> None:
+    """Print a command's outcome: the value with `--json`, and else the sentence."""
+    if args.json:
+        print_json(value)
+    else:
+        say(sentence)
 
 
 @contextlib.contextmanager

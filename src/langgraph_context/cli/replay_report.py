@@ -11,12 +11,11 @@ from langgraph_context.cli.output import console, say, table
 from langgraph_context.display.text import counted, excerpt
 from langgraph_context.models.profile import profile_of
 from langgraph_context.replay.outcome import Outcome, totals
-from langgraph_context.working.messages import block_text, blocks_of
+from langgraph_context.working.messages import block_text, blocks_of, role_of
 from langgraph_context.working.receipt import SECTIONS, WorkingContext
 
 _MOST_ROWS = 8
 _REQUEST_LENGTH = 52
-_ROLES = {"human": "user", "ai": "assistant"}
 _FIGURES = (
     ("largest prompt", "largest_prompt", "{:,}"),
     ("calls that do not fit", "calls_over_budget", "{:,}"),
@@ -115,7 +114,7 @@ def _print_recalls(outcomes: Sequence[Outcome]) -> None:
 def _print_prompt(name: str, work: WorkingContext) -> None:
     say(f"\nThe prompt for your question, after {name}", style="bold")
     for message in work.messages:
-        say(f"\n[{_ROLES.get(message.type, message.type)}]", style="bold cyan")
+        say(f"\n[{role_of(message)}]", style="bold cyan")
         say("\n".join(_lines(message)))
     say("\nReceipt", style="bold")
     say(str(work.receipt))

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import asdict
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from langgraph_context.cli import options, output
 from langgraph_context.errors import ConfigurationError, NotFoundError
@@ -105,7 +105,7 @@ def _clear(store: "SessionStore", args: argparse.Namespace) -> None:
         if input(f"{output.printable(question)} [y/N] ").strip().lower() not in ("y", "yes"):
             raise ConfigurationError("Nothing was erased. Answer y, or give --yes.")
     store.clear_session(args.thread, tenant_id=args.tenant)
-    _report(args, {"cleared": args.thread}, f"Erased {args.thread}.")
+    output.report(args, {"cleared": args.thread}, f"Erased {args.thread}.")
 
 
 def _export(store: "SessionStore", args: argparse.Namespace) -> None:
@@ -118,14 +118,16 @@ def _export(store: "SessionStore", args: argparse.Namespace) -> None:
         return
     counts = {part: len(document[part]) for part in ("messages", "snapshots")}
     told = "Wrote {messages:,} messages and {snapshots:,} snapshots".format(**counts)
-    _report(args, {"file": path, **counts}, f"{told} to {path}.")
+    output.report(args, {"file": path, **counts}, f"{told} to {path}.")
 
 
 def _import(store: "SessionStore", args: argparse.Namespace) -> None:
     session = store.import_session(
         args.file, tenant_id=args.tenant, thread_id=args.thread, overwrite=args.overwrite
     )
-    _report(args, session, f"Imported {session.thread_id}, with {session.messages:,} messages.")
+    output.report(
+        args, session, f"Imported {session.thread_id}, with {session.messages:,} messages."
+    )
 
 
 def _snapshots(store: "SessionStore", args: argparse.Namespace) -> int:
@@ -158,12 +160,14 @@ def _snapshots(store: "SessionStore", args: argparse.Namespace) -> int:
 
 def _snapshot(store: "SessionStore", args: argparse.Namespace) -> None:
     if snapshot := store.take_snapshot(args.thread, tenant_id=args.tenant, label=args.label):
-        _report(args, snapshot, f"Took snapshot {snapshot.id}.")
+        output.report(args, snapshot, f"Took snapshot {snapshot.id}.")
 
 
 def _restore(store: "SessionStore", args: argparse.Namespace) -> None:
     snapshot = store.restore_snapshot(args.thread, args.snapshot, tenant_id=args.tenant)
-    _report(args, snapshot, f"Restored snapshot {snapshot.id}: {snapshot.messages:,} messages.")
+    output.report(
+        args, snapshot, f"Restored snapshot {snapshot.id}: {snapshot.messages:,} messages."
+    )
 
 
 _ACTIONS: dict[str, Callable[["SessionStore", argparse.Namespace], int | None]] = {
@@ -183,13 +187,6 @@ def _session(store: "SessionStore", args: argparse.Namespace) -> "Session":
     if session is None:
         raise NotFoundError(f"There is no session {args.thread!r}. Check the id and --tenant.")
     return session
-
-
-def _report(args: argparse.Namespace, value: Any, sentence: str) -> None:
-    if args.json:
-        output.print_json(value)
-    else:
-        output.say(sentence)
 
 
 def _when(time: datetime) -> str:

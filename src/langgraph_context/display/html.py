@@ -14,14 +14,12 @@ from langgraph_context.display.text import clipped, counted, excerpt, positions
 from langgraph_context.graph.status import ALERTS, Status
 from langgraph_context.memory.entry import MemoryEntry
 from langgraph_context.sessions.session import Snapshot
-from langgraph_context.working.messages import block_text, blocks_of, is_pinned
+from langgraph_context.working.messages import block_text, blocks_of, is_pinned, role_of
 from langgraph_context.working.receipt import Receipt, WorkingContext
 
 # In characters. A notebook saves what it shows, so no display may grow with the conversation.
 _LINE = 110
 _TEXT = 4000
-
-_ROLES = {"human": "user", "ai": "assistant"}
 
 
 def html_of(value: object) -> str | None:
@@ -69,7 +67,7 @@ def _working_context(work: WorkingContext) -> Html:
 
 
 def _message(message: BaseMessage) -> tuple[object, Html]:
-    role = _ROLES.get(message.type, message.type)
+    role = role_of(message)
     lines = [
         f"[{block.get('type')}]" if isinstance(block, dict) and text is None else text or ""
         for block in blocks_of(message)

@@ -1,6 +1,5 @@
 """What the API says of sessions, messages and status."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from datetime import datetime
@@ -12,8 +11,6 @@ from langgraph_context.graph.status import Status
 from langgraph_context.sessions.session import Session
 from langgraph_context.web.access import Thread
 from langgraph_context.working import messages as reading
-
-_ROLES = {"human": "user", "ai": "assistant"}
 
 
 def fields_of(value: Any, *, without: tuple[str, ...] = ()) -> dict[str, Any]:
@@ -81,15 +78,14 @@ class MessageView:
 
     @classmethod
     def of(cls, position: int, message: BaseMessage, characters: int | None) -> Self:
-        text, calls = reading.text_of(message), calls_of(message)
+        text, calls = reading.text_of(message), reading.calls_as_text(message)
         others = (b for b in reading.blocks_of(message) if reading.block_text(b) is None)
         kinds = (str(block.get("type")) for block in others if isinstance(block, dict))
         lengths = [len(text), *(len(arguments) for _, arguments in calls)]
-        role = _ROLES.get(message.type, message.type)
         return cls(
             position=position,
             id=message.id,
-            role="command" if reading.is_command(message) else role,
+            role="command" if reading.is_command(message) else reading.role_of(message),
             name=message.name,
             text=text[:characters],
             calls=[{"name": name, "arguments": given[:characters]} for name, given in calls],
@@ -98,10 +94,3 @@ class MessageView:
             pinned=reading.is_pinned(message),
             created_at=reading.created_at(message),
         )
-
-
-def calls_of(message: BaseMessage) -> list[tuple[str, str]]:
-    return [
-        (call["name"], json.dumps(call["args"], ensure_ascii=False, default=str, skipkeys=True))
-        for call in getattr(message, "tool_calls", ())
-    ]

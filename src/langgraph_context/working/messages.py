@@ -1,5 +1,6 @@
 """Reading and marking single messages."""
 
+import json
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -51,6 +52,19 @@ def text_of(message: BaseMessage) -> str:
     if isinstance(message.content, str):
         return message.content
     return "\n".join(filter(None, map(block_text, message.content)))
+
+
+def role_of(message: BaseMessage) -> str:
+    """Return a message's role as providers and people name it."""
+    return {"human": "user", "ai": "assistant"}.get(message.type, message.type)
+
+
+def calls_as_text(message: BaseMessage) -> list[tuple[str, str]]:
+    """Return each tool call's name, and its arguments as JSON."""
+    return [
+        (call["name"], json.dumps(call["args"], ensure_ascii=False, default=str, skipkeys=True))
+        for call in getattr(message, "tool_calls", ())
+    ]
 
 
 def created_at(message: BaseMessage) -> datetime | None:

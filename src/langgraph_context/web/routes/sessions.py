@@ -10,10 +10,10 @@ from langchain_core.messages import BaseMessage
 from langgraph_context.errors import NotFoundError
 from langgraph_context.sessions.session import Snapshot
 from langgraph_context.web.access import Allowed, Idle, Reached, Thread
-from langgraph_context.web.views import MessageView, SessionView, calls_of
+from langgraph_context.web.views import MessageView, SessionView
 from langgraph_context.web.wire import routes_for
 from langgraph_context.working.convert import as_messages
-from langgraph_context.working.messages import text_of
+from langgraph_context.working.messages import calls_as_text, text_of
 
 routes = routes_for("sessions")
 
@@ -151,7 +151,7 @@ def search_messages(
     """The messages that hold this text, in any case, oldest first."""
     wanted, matches = re.compile(re.escape(query), re.IGNORECASE), []
     for position, message in enumerate(_read(thread, None, None)):
-        text = " ".join([text_of(message), *(" ".join(call) for call in calls_of(message))])
+        text = " ".join([text_of(message), *map(" ".join, calls_as_text(message))])
         if found := wanted.search(text):
             start = max(0, found.start() - _BEFORE_A_MATCH)
             excerpt = "…" * bool(start) + " ".join(
