@@ -1,9 +1,12 @@
 import json
+import operator
+from typing import Annotated, TypedDict
 
 import jsonschema
 import pytest
 from fastapi.testclient import TestClient
 from langchain_core.messages import AIMessage, HumanMessage
+from langgraph.graph import START, StateGraph
 
 from langgraph_context import ContextManager
 from langgraph_context.errors import ConfigurationError
@@ -253,3 +256,19 @@ def test_the_inspector_is_served_under_the_prefix_unless_left_out(ctx, client):
     assert client.get("assets/main.js").headers["content-type"].startswith("text/javascript")
     assert client.get("assets/..%2Fapi.py").status_code == 404
     assert TestClient(host(ctx, inspector=False)).get("/context/").status_code == 404
+
+
+def test_a_thread_of_plain_dicts_and_strings_can_be_inspected_and_cleared(ctx, client):
+    class Plain(TypedDict):
+        messages: Annotated[list, operator.add]
+
+    builder = StateGraph(Plain).add_node("idle", lambda _: {}).add_edge(START, "idle")
+    messages = [{"role": "user", "content": "Hi", "id": "m1"}, ("assistant", "Hello"), "Bye"]
+    config = {"configurable": {"thread_id": "t1", **ACME}}
+    builder.compile(checkpointer=ctx.checkpointer).invoke({"messages": messages}, config)
+
+    assert client.put("sessions/t1/pins/m1").status_code == 204
+    status = client.get("sessions/t1/status").json()
+    assert (status["messages"], status["pinned"]) == (3, 1)
+    assert client.get("sessions/t1/compactions").json() == []
+    assert client.post("sessions/t1/clear").json()["snapshot"]["messages"] == 3

@@ -63,7 +63,9 @@ class StoredThread:
         values = self._store.get_values(thread, tenant_id=tenant, keys=[PLAN_KEY])
         key = self._given_key
         messages = self._store.get_session_messages(thread, None, tenant_id=tenant, key=key)
-        return State(messages, parts_of(values))
+        # A graph without the add_messages reducer may hold dicts, pairs and strings.
+        is_converted = all(issubclass(kind, BaseMessage) for kind in set(map(type, messages)))
+        return State(messages if is_converted else as_messages(messages), parts_of(values))
 
     def outline(self) -> tuple[int, Parts]:
         """Return the number of messages and the plans, without reading any message."""
@@ -127,11 +129,7 @@ class GraphThread:
 
     def glance(self) -> State:
         """Read the last checkpoint without the graph if possible, which is several times faster."""
-        if self.stored is None:
-            return self.read()
-        messages, parts = self.stored.read()
-        is_converted = all(issubclass(kind, BaseMessage) for kind in set(map(type, messages)))
-        return State(messages if is_converted else as_messages(messages), parts)
+        return (self.stored or self).read()
 
     def write(self, change: Change) -> None:
         if change.parts and PLAN_KEY not in self._graph.channels and change.messages is None:
