@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from langchain_core.messages import AIMessage, ToolMessage
 
 from langgraph_context import ContextManager
 from langgraph_context.cli import main
@@ -49,6 +50,23 @@ def test_it_says_why_a_text_was_forgotten_or_not(status):
     assert status("--why", "walrus")[1] == "No message of this thread holds that text.\n"
     (found,) = json.loads(status("--why", "hello", "--json")[1])["why"]
     assert (found["position"], found["fate"]) == (22, "kept")
+
+
+def test_a_text_is_found_in_tool_calls_json_blocks_and_across_lines(capsys, database_url):
+    call = AIMessage("", tool_calls=[{"name": "read", "args": {"path": "okapi.txt"}, "id": "1"}])
+    rows = [{"type": "json", "json": {"owner": "tapir"}}, {"type": "text", "text": "row\n" * 5000}]
+    messages = ["Read the\nfile.", call, ToolMessage(rows, tool_call_id="1")]
+    with ContextManager(window=1000, database=database_url, embeddings=WordEmbeddings()) as ctx:
+        say(with_nodes(ctx, FakeModel(), ctx.checkpointer), "Hello")
+        ctx.sessions.replace_messages("t1", messages)
+
+    def why(text, *options):
+        main(["status", "--database", database_url, "--why", text, *options])
+        return capsys.readouterr().out
+
+    found = [json.loads(why(text, "--json"))["why"] for text in ("the file", "okapi", "tapir")]
+    assert [[row["position"] for row in rows] for rows in found] == [[0], [1], [2]]
+    assert why("tapir").endswith("a shortened message, which may lack that text.\n")
 
 
 def test_an_unknown_thread_or_tenant_gets_the_remedy(status):

@@ -1,6 +1,7 @@
 """`status`: what a thread's context holds, and what became of each of its messages."""
 
 import argparse
+import re
 from typing import TYPE_CHECKING, Any
 
 from langgraph_context.cli import options, output
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 
 _FOUND = 20
 _EXCERPT = 80
+_BEFORE_A_MATCH = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -72,21 +74,24 @@ def _thread_id(ctx: "ContextManager", args: argparse.Namespace) -> str:
 
 
 def _why(session: "ContextSession", text: str) -> list[dict[str, Any]]:
-    from langgraph_context.working.messages import text_of
+    from langgraph_context.working.convert import as_messages
+    from langgraph_context.working.messages import calls_as_text
+    from langgraph_context.working.shorten import whole_text
 
-    messages, receipt, wanted = session.messages(), session.receipt(), text.casefold()
+    messages, receipt = as_messages(session.messages()), session.receipt()
+    wanted = re.compile(r"\s+".join(map(re.escape, text.split())), re.IGNORECASE)
     carried = {"summary": [receipt.summary], "quotes": receipt.quotes}
     carried["recalled text"] = [item.text or "" for item in receipt.recalled]
-    places = [name for name, texts in carried.items() if any(wanted in t.casefold() for t in texts)]
+    places = [name for name, texts in carried.items() if any(map(wanted.search, texts))]
     found = []
     for position, message in enumerate(messages[: receipt.spans[-1].stop if receipt.spans else 0]):
-        lines = text_of(message).splitlines()
-        if (line := next((line for line in lines if wanted in line.casefold()), None)) is not None:
-            span, start = receipt.why(position), max(0, line.casefold().index(wanted) - 20)
+        said = "\n".join([whole_text(message), *map(" ".join, calls_as_text(message))])
+        if match := wanted.search(said):
+            span, start = receipt.why(position), max(0, match.start() - _BEFORE_A_MATCH)
             found.append(
                 {
                     "position": position,
-                    "text": "…" * (start > 0) + line[start : start + _EXCERPT],
+                    "text": "…" * (start > 0) + " ".join(said[start : start + _EXCERPT].split()),
                     "fate": span.fate,
                     "reason": span.reason,
                     "also_in": places,
@@ -103,7 +108,10 @@ def _show_why(found: list[dict[str, Any]]) -> None:
     output.console().print(output.table(("Message", "Fate", "Why", "Text"), rows))
     if len(found) > len(rows):
         output.say(f"and {len(found) - len(rows):,} earlier; --json gives them all.")
+    fates = {row["fate"] for row in found}
     if places := found[0]["also_in"]:
         output.say(f"\nThe prompt has that text in its {' and its '.join(places)}.")
-    elif all(row["fate"] not in ("kept", "shortened") for row in found):
+    elif "kept" not in fates and "shortened" in fates:
+        output.say("\nThe prompt has only part of a shortened message, which may lack that text.")
+    elif "kept" not in fates:
         output.say("\nThe prompt no longer has that text. It is in the log, where recall finds it.")
