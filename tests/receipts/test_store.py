@@ -85,6 +85,8 @@ def test_the_receipt_comes_back_equal_with_each_messages_origin(manager):
 
     assert stored.receipt == work.receipt
     assert [stored.receipt.why(at).fate for at in (0, 1, 41)] == ["kept", "summarised", "kept"]
+    with pytest.raises(NotFoundError, match="no message 99"):
+        stored.receipt.why(99)
     assert stored.prompt[0].origins == ()
     assert [(o.form, o.position) for o in stored.prompt[1].origins[:2]] == [
         ("past", None),

@@ -33,6 +33,7 @@ def router(ctx: ContextManager, *, identify: Identify, inspector: bool = True) -
         if caller is None:
             raise HTTPException(401, "This request names no known caller. Sign in.")
         if not isinstance(caller, Caller):
+            # The host's fault. One of our own errors would be answered as the client's.
             raise TypeError(f"identify returned a {type(caller).__name__}. Return a Caller.")
         tenant_key(caller.tenant_id, required=ctx._options.require_tenant)
         if request.method not in ("GET", "HEAD") and caller.read_only:

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from langchain_core.messages import BaseMessage
 
 from langgraph_context.displayable import Displayable
+from langgraph_context.errors import NotFoundError
 from langgraph_context.working.frame import Frame
 from langgraph_context.working.log import Log
 from langgraph_context.working.plan import CompactionReport, Plan
@@ -64,7 +65,7 @@ class Receipt(Displayable):
     def why(self, position: int) -> Span:
         """Return what became of the message at this position in the log."""
         if not self.spans or not 0 <= position < self.spans[-1].stop:
-            raise IndexError(f"The log has no message {position}.")
+            raise NotFoundError(f"The log has no message {position}. The first is 0.")
         return self.spans[bisect_right(self.spans, position, key=lambda span: span.start) - 1]
 
     def as_dict(self) -> dict[str, Any]:
