@@ -244,7 +244,7 @@ class ContextManager:
         return self.memory.search(tenant_id, query, limit, user_id=user_id)
 
     def export(self, tenant_id: object, user_id: object = None) -> dict[str, Any]:
-        """Return, as JSON, everything that is stored of a user, or of a whole tenant."""
+        """Return, as JSON, what is stored of a user or a whole tenant, less `receipts`."""
         scope = self._scope(tenant_id=tenant_id, user_id=user_id)
         return self._services.erasure.export(scope, self.ageing)
 
