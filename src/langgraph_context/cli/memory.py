@@ -184,7 +184,7 @@ def _show(args: argparse.Namespace, entries: Sequence["MemoryEntry"]) -> None:
     if args.json or not entries:
         output.report(args, [{**dump_entry(e), "score": e.score} for e in entries], "No memories.")
         return
-    columns = {
+    columns: dict[str, list[object]] = {
         "score": [e.score and f"{e.score:.2f}" for e in entries],
         "id": [e.memory_id for e in entries],
         "stored": [f"{e.created_at:%Y-%m-%d}" for e in entries],

@@ -210,7 +210,7 @@ def _parts(selection: Selection, asked: Asked) -> list[tuple[Selection, float | 
 
 def _relevant(hits: Sequence[Hit], asked: Asked, floor: float | None) -> list[tuple[Hit, float]]:
     match = asked.match([hit.similarity for hit in hits], [hit.words for hit in hits])
-    kept = range(len(hits)) if floor is None else np.flatnonzero(match.relevant(floor))
+    kept = range(len(hits)) if floor is None else np.flatnonzero(match.relevant(floor)).tolist()
     strengths = match.strength.tolist()
     return [(hits[at], strengths[at]) for at in kept]
 

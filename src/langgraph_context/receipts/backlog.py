@@ -18,6 +18,12 @@ _MOST_WAITING = 2000
 class Backlog:
     """The thread lives only while there is work. It is no daemon, so a script's exit waits."""
 
+    _waiting: list[Compiled]
+    _worker: threading.Thread | None
+    _hurry: threading.Event
+    _lock: threading.Lock
+    _storing: threading.Lock
+
     def __init__(self, store: Callable[[Sequence[Compiled]], None]) -> None:
         self._store = store
         self._start_afresh()
@@ -75,7 +81,6 @@ class Backlog:
 
     def _start_afresh(self) -> None:
         self._process = os.getpid()
-        self._waiting: list[Compiled] = []
-        self._worker: threading.Thread | None = None
+        self._waiting, self._worker = [], None
         self._hurry = threading.Event()
         self._lock, self._storing = threading.Lock(), threading.Lock()

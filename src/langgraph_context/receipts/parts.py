@@ -151,7 +151,7 @@ def _messages(compiled: Compiled, quotes: Mapping[str, Part]) -> Iterator[Part]:
             content = _Content(message, pieces)
             if "receipt" not in entry.memo:
                 entry.memo["receipt"] = _part(content()).digest
-            yield Part(entry.memo["receipt"], content)
+            yield Part(entry.memo["receipt"], content.__call__)
             continue
         encoded = _Content(message, pieces)()
         if any(piece.form == "recalled" for piece in pieces):

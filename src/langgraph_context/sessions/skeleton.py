@@ -12,6 +12,8 @@ from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.types import Overwrite, Send
 
+from langgraph_context.errors import CorruptionError
+
 Node = list[Any]
 
 #: A text of this length, such as a summary, is worth storing once however many steps repeat it.
@@ -108,4 +110,4 @@ def join(node: Node, one: Callable[[int], Any], chain: Callable[[int, int], list
             return Overwrite(join(inner, one, chain))
         case ["snapshot", inner]:
             return _DeltaSnapshot(join(inner, one, chain))
-    raise ValueError("not a skeleton")
+    raise CorruptionError("A stored value has an unknown shape. Restore a snapshot or a backup.")

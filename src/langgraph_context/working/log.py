@@ -153,7 +153,7 @@ class Log(Sequence[Entry]):
     def _unchanged(self, items: list[Any]) -> int:
         """Count the leading items that are as they were, edits in place included."""
         try:
-            states = list(map(vars, items[: len(self._seen)]))
+            states: list[object] = list(map(vars, items[: len(self._seen)]))
         except TypeError:
             states = list(map(_state, items[: len(self._seen)]))
         try:

@@ -179,7 +179,7 @@ class _Renderer:
         if not pieces or pieces[0].message.type != "human":
             self.repairs["opening user message added"] += 1
             yield self._ours(HumanMessage(OPENER), "filler")
-        previous = None
+        previous = ""
         for piece in pieces:
             turns = (previous, piece.message.type)
             if self.frame.dialect.strict_alternation and turns == ("tool", "human"):
