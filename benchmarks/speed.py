@@ -6,6 +6,7 @@ Run as `python -m benchmarks.speed [--quick] [--only NAME ...]`.
 import argparse
 import asyncio
 import gc
+import os
 import random
 import statistics
 import subprocess
@@ -154,9 +155,14 @@ def whole_turn(url, quick):
     return {f"A turn at turn {turns:,}": rows}
 
 
-def importing(quick):
+def importing(folder, quick):
+    environment = os.environ | {
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": f"{folder}/bytecode",
+    }
     statements = {
         "`import langgraph_context`": "import langgraph_context",
+        "`ContextManager`": "from langgraph_context import ContextManager",
         "every public name": "from langgraph_context import *",
         "and a manager with its middleware": (
             "from langgraph_context import *; "
@@ -166,9 +172,11 @@ def importing(quick):
     rows = {}
     for name, statement in statements.items():
         command = [sys.executable, "-c", _IMPORT.format(statement=statement)]
-        runs = [
-            subprocess.check_output(command, text=True).split() for _ in range(2 if quick else 7)
-        ]
+        # The first run writes the bytecode, as an installation would have.
+        _, *runs = (
+            subprocess.check_output(command, text=True, env=environment).split()
+            for _ in range(2 if quick else 6)
+        )
         rows[name] = {
             "median ms": round(statistics.median(float(run[0]) for run in runs) * 1000),
             "connections": max(int(run[1]) for run in runs),
@@ -239,7 +247,7 @@ def measure(quick=False, only=()):
     with tempfile.TemporaryDirectory() as folder, EmbeddedServer(Path(folder)) as server:
         parts = {
             "compile": lambda: compiling(quick),
-            "import": lambda: importing(quick),
+            "import": lambda: importing(folder, quick),
             "turn": lambda: whole_turn(server.start(), quick),
             "loop": lambda: asyncio.run(event_loop(server.start(), quick)),
             "memory": lambda: memory(server.start(), quick),

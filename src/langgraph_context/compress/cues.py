@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from importlib import resources
 
 from langgraph_context.compress.details import LETTER
+from langgraph_context.patterns import lazy_pattern
 from langgraph_context.working.sentences import UNSPACED
 
 _CLAUSE_START = "^"
 _DIRECTIVES = frozenset({"lasting", "duty", "command", "preference"})
 _ASIDES = frozenset({"chatter", "narration"})
-_TOKEN = re.compile(rf"{LETTER}+(?:'{LETTER}+)?|[,;:.!?()—–¿¡،]| - ")
-_IS_UNSPACED = re.compile(f"[{UNSPACED}]")
-_QUESTION = re.compile(r"[?？؟]\W*$|^¿|[吗嗎呢か][。.]?$")
+_TOKEN = lazy_pattern(rf"{LETTER}+(?:'{LETTER}+)?|[,;:.!?()—–¿¡،]| - ")
+_IS_UNSPACED = lazy_pattern(f"[{UNSPACED}]")
+_QUESTION = lazy_pattern(r"[?？؟]\W*$|^¿|[吗嗎呢か][。.]?$")
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,25 +1,24 @@
 """The words of a text, and the details among them that a summary must not lose."""
 
-import re
-
+from langgraph_context.patterns import lazy_pattern
 from langgraph_context.working.identifiers import distinctiveness, identifiers
 from langgraph_context.working.sentences import UNSPACED
 
 LETTER = r"[\w\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0970-\u0dff]"
 """A character of a word. `\\w` alone leaves out the vowel signs of many scripts."""
 
-_WORD = re.compile(f"{LETTER}+")
-_UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
-_NUMBER = re.compile(r"\d(?<![A-Za-z_\d]\d)\d*+(?:[.,:]\d++)*+")
-_THOUSANDS = re.compile(r",(?=\d{3}(?!\d))")
+_WORD = lazy_pattern(f"{LETTER}+")
+_UNSPACED_RUN = lazy_pattern(f"[{UNSPACED}]+")
+_NUMBER = lazy_pattern(r"\d(?<![A-Za-z_\d]\d)\d*+(?:[.,:]\d++)*+")
+_THOUSANDS = lazy_pattern(r",(?=\d{3}(?!\d))")
 _CAPITAL = "A-ZÀ-ÖØ-ÞĀĆČĐİŁŐŘŚŞŠŹŻŽΆ-ΩЀ-Я"
 # A capital in mid-sentence marks a name. Japanese writes foreign names in katakana.
-_NAME = re.compile(
+_NAME = lazy_pattern(
     rf"(?:(?<=[\w,] )|(?<=[{UNSPACED}(]))[{_CAPITAL}][^\W\d_{UNSPACED}]{{2,30}}+(?![\d_]|-\d)"
     r"|[\u30a1-\u30fc]{3,30}"
 )
-_ROUGH_DETAIL = re.compile(rf"\d\d?| [{_CAPITAL}]\w|[@/_]")
-_COUNTER = re.compile(r"\d+")
+_ROUGH_DETAIL = lazy_pattern(rf"\d\d?| [{_CAPITAL}]\w|[@/_]")
+_COUNTER = lazy_pattern(r"\d+")
 
 _NAME_WEIGHT = 0.5
 _FIGURE_WEIGHT = 0.6

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 
 from langgraph_context.compress.cues import cues_in
+from langgraph_context.patterns import lazy_pattern
 from langgraph_context.working.sentences import Span, sentence_spans
 
-_OPENER = re.compile(
+_OPENER = lazy_pattern(
     r"(?P<fence>```|~~~|\"\"\")"
     r"|(?:^|(?<=[:>] )|(?<=>))[ \t]{0,8}<(?P<tag>[A-Za-z][\w:-]{0,40})(?: [^<>\n]{0,200})?>"
     r"|(?P<line>^(?:>|\$ |➜|\t|    (?![ \t]*+(?:[-*•]|\d+[.)]) )|[{}]|\[[\[{\"]"
@@ -16,10 +17,10 @@ _OPENER = re.compile(
     re.MULTILINE,
 )
 # Prompts are often written in tags; any other tag is taken to wrap a program's output or a file.
-_OWN_TAGS = re.compile(r"instruct|rule|task|request|constraint|prefer|guideline|query|user", re.I)
-_PARAGRAPH = re.compile(r"\s*+.*?(?=\n[ \t\r]*+\n|\Z)", re.DOTALL)
-_QUOTE_END = re.compile(r'["”»]|\Z')
-_CLAUSE_END = re.compile(r"[\n!?。:：]|\. ")
+_OWN_TAGS = lazy_pattern(r"instruct|rule|task|request|constraint|prefer|guideline|query|user", re.I)
+_PARAGRAPH = lazy_pattern(r"\s*+.*?(?=\n[ \t\r]*+\n|\Z)", re.DOTALL)
+_QUOTE_END = lazy_pattern(r'["”»]|\Z')
+_CLAUSE_END = lazy_pattern(r"[\n!?。:：]|\. ")
 _LEAD_IN_CHARS = 80
 
 

@@ -1,7 +1,6 @@
 """The words by which a text is found: stems, or bigrams where a script has no spaces."""
 
 import functools
-import re
 import threading
 import unicodedata
 import zlib
@@ -9,15 +8,17 @@ from collections.abc import Iterable
 
 import Stemmer
 
+from langgraph_context.patterns import lazy_pattern
+
 _HAN = "\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U0002ffff"
 # Thai, Lao, Myanmar, Khmer and kana; and Hangul, whose spaces leave particles attached.
 _UNSPACED = f"{_HAN}\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc\uac00-\ud7a3"
 # The vowel signs of Hebrew, Arabic and the Indic scripts, which \w leaves out.
 _MARKS = "\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
-_WORD = re.compile(rf"[{_UNSPACED}]+|(?:[^\W_{_UNSPACED}]|[{_MARKS}])+")
-_IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
-_IS_HAN = re.compile(f"[{_HAN}]")
-_ACCENTS = re.compile("[\u0300-\u036f]")
+_WORD = lazy_pattern(rf"[{_UNSPACED}]+|(?:[^\W_{_UNSPACED}]|[{_MARKS}])+")
+_IS_UNSPACED = lazy_pattern(f"[{_UNSPACED}]")
+_IS_HAN = lazy_pattern(f"[{_HAN}]")
+_ACCENTS = lazy_pattern("[\u0300-\u036f]")
 _LONGEST_WORD = 64
 
 # Other languages need no list: BM25 gives their common words little weight.

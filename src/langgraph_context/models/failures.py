@@ -4,16 +4,18 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from langgraph_context.patterns import lazy_pattern
+
 _MAX_CAUSES = 6
 _MAX_TEXT = 4000
 
-_OVERFLOW_TYPES = re.compile(r"Context(Overflow|Window(Exceeded|Overflow)|Length(Exceeded)?)")
-_UNRELATED_TYPES = re.compile(r"RateLimit|Throttl|ResourceExhausted|Timeout|Authentication")
+_OVERFLOW_TYPES = lazy_pattern(r"Context(Overflow|Window(Exceeded|Overflow)|Length(Exceeded)?)")
+_UNRELATED_TYPES = lazy_pattern(r"RateLimit|Throttl|ResourceExhausted|Timeout|Authentication")
 _UNRELATED_STATUSES = frozenset({401, 402, 408, 429})
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.IGNORECASE)
+    return lazy_pattern("|".join(patterns), re.IGNORECASE)
 
 
 _RATE_OR_MONEY = _any_of(

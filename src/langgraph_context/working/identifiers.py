@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from langgraph_context.patterns import lazy_pattern
 from langgraph_context.working.log import Entry
 from langgraph_context.working.sentences import UNSPACED
 
@@ -12,7 +13,7 @@ MAX_IDENTIFIER_CHARS = 200
 
 _PART = rf"""[^\s"'`<>(){{}}\[\],;|*!^«»¿¡،؛؟।\u2010-\u206f\u2190-\u303f\uff00-\uffef{UNSPACED}]"""
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
-_CANDIDATE = re.compile(
+_CANDIDATE = lazy_pattern(
     rf"(?<!{_PART})(?:"
     # Plain words are the bulk of any text, so they are refused before Python sees them.
     rf"(?![A-Z]?[a-z]++[.:?]?(?!{_PART}))"
@@ -21,13 +22,13 @@ _CANDIDATE = re.compile(
     r"|\d{4}年\d\d?月\d\d?日))"
 )
 # The value of a field named like an id is one, however plain it looks.
-_ID_FIELD = re.compile(
+_ID_FIELD = lazy_pattern(
     r"""(?:["'_](?:id|ref|sku|slug|handle|username|number|code)|Id|ID)["']: ?["']?([\w.-]++)(?! )"""
 )
-_NUMBERED_FIELD = re.compile(r"[a-z]{3,}\d")
-_JSON_ESCAPE = re.compile(r'\\[nrt"]|\\(\\)')
-_ASSIGNMENT = re.compile(r"^[\w.-]+=")
-_LINE_NUMBER = re.compile(r"(?<=[a-z]):\d{1,5}(?::.*)?$")
+_NUMBERED_FIELD = lazy_pattern(r"[a-z]{3,}\d")
+_JSON_ESCAPE = lazy_pattern(r'\\[nrt"]|\\(\\)')
+_ASSIGNMENT = lazy_pattern(r"^[\w.-]+=")
+_LINE_NUMBER = lazy_pattern(r"(?<=[a-z]):\d{1,5}(?::.*)?$")
 
 # The first shape that matches gives the chance that such a value is ever passed to a tool.
 _SHAPES = {
@@ -51,7 +52,7 @@ _SHAPES = {
     "acronym": (r"[A-Z]{3,4}", 0.35),
     "symbol": (r"@\w{2,}|_*+[^\W_]++(?:_++[^\W_]++)++_*|[a-z]{2,}+(?:[A-Z][a-z]++)++", 0.3),
 }
-_SHAPE = re.compile("|".join(f"(?P<{name}>{shape})" for name, (shape, _) in _SHAPES.items()))
+_SHAPE = lazy_pattern("|".join(f"(?P<{name}>{shape})" for name, (shape, _) in _SHAPES.items()))
 _UNSHAPED = 0.5
 
 _SOURCE_WEIGHTS = {"user": 3.0, "call": 3.0, "assistant": 1.5, "tool": 1.0}

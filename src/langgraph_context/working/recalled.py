@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
+from langgraph_context.patterns import lazy_pattern
+
 if TYPE_CHECKING:
     from langgraph_context.working.log import Entry, Log
 
@@ -14,14 +16,14 @@ CLOSING = "</recalled>"
 _AUTHORITY = r"system|developer|sys|inst|instructions?"
 _GAP = r"[\s\u200b-\u200f\u2060\ufeff]{0,16}"
 # Our own wrapper, tags that claim authority, and the control tokens of chat templates.
-_MARKUP = re.compile(
+_MARKUP = lazy_pattern(
     rf"[<＜](?={_GAP}/?{_GAP}(?:recalled|{_AUTHORITY}|(?:start|end)_of_turn)(?![a-z])|[|｜]|/?s>)"
     rf"|\[(?=/?(?:{_AUTHORITY}|system_prompt)\])",
     re.IGNORECASE,
 )
 _ESCAPES = {"<": "&lt;", "＜": "&lt;", "[": "&#91;"}
 # A line inside a quote that would read as the start of somebody else's turn.
-_LABELLED_LINE = re.compile(
+_LABELLED_LINE = lazy_pattern(
     rf"(?<=[\n\r\x85\u2028\u2029])(?=[ \t#*\[]{{0,16}}(?:{_AUTHORITY}|user|human|assistant|memory)"
     r"[ \t*\]]{0,16}[:：])",
     re.IGNORECASE,

@@ -1,7 +1,8 @@
 """Where the sentences of a text are, in any script."""
 
-import re
 from collections.abc import Iterator
+
+from langgraph_context.patterns import lazy_pattern
 
 Span = tuple[int, int]
 
@@ -11,17 +12,17 @@ UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\u
 """For a character class: the scripts in which a space does not mark off each word."""
 
 _CLOSERS = r"""["'”’»)\]*_」』）]*+"""
-_STOP = re.compile(
+_STOP = lazy_pattern(
     rf"\n|[.!?…](?<![.!?…]{{2}})[.!?…]*+{_CLOSERS}(?=\s)"
     rf"|[。！？｡؟۔।॥։።။។][。！？]*+{_CLOSERS}"
     rf"|[!?](?=[{UNSPACED}])"
 )
 # A full stop after one of these closes an abbreviation, an initial or a list item's number.
-_NOT_AN_END = re.compile(
+_NOT_AN_END = lazy_pattern(
     r"(?:^[#*\s]*\d{1,3}|(?:^|[\s(])(?:[^\W\d_]\.)*[^\W\d_]"
     r"|\b(?i:mrs?|ms|dr|prof|sra?|mme|st|nr|vs|cf|fig|approx|ca|bzw|ggf))$"
 )
-_NUMBER_FOLLOWS = re.compile(r"(?i:no|vol|art|jan|feb|mar|apr|aug|sep|oct|nov|dec)\. \d")
+_NUMBER_FOLLOWS = lazy_pattern(r"(?i:no|vol|art|jan|feb|mar|apr|aug|sep|oct|nov|dec)\. \d")
 _PAUSES = (("; ", "；"), (", ", "，", "、", "، "), (" ", "\t"))
 
 
