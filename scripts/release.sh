@@ -8,6 +8,7 @@ work=$(mktemp -d)
 chmod 755 "$work"
 trap 'rm -rf "$work"' EXIT
 uv=$(command -v uv)
+unset PYTHONDONTWRITEBYTECODE
 
 # conda-forge has every Python, and uv's own downloads need GitHub.
 python_of() {
