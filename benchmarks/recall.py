@@ -59,7 +59,10 @@ class Listener(BaseChatModel):
 
     prompt: list = []  # noqa: RUF012 (pydantic copies it)
     reply: AIMessage | None = None
-    _llm_type = "listener"
+
+    @property
+    def _llm_type(self):
+        return "listener"
 
     def _generate(self, messages, *_, **__) -> ChatResult:
         self.prompt = messages

@@ -55,7 +55,9 @@ def reply(state):
 
 
 class Replier(BaseChatModel):
-    _llm_type = "replier"
+    @property
+    def _llm_type(self):
+        return "replier"
 
     def _generate(self, messages, stop=None, run_manager=None, **kwargs):
         message = AIMessage(text(messages[-1].text, 80))

@@ -36,7 +36,10 @@ class LocalModel(BaseChatModel):
 
     answer: str = "Noted."
     most_words: int = 10**9
-    _llm_type = "local"
+
+    @property
+    def _llm_type(self):
+        return "local"
 
     def _generate(self, messages, *_, **__):
         if words_in(messages) > self.most_words:

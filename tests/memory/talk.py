@@ -21,7 +21,10 @@ class Scripted(BaseChatModel):
 
     replies: list = []  # noqa: RUF012 (pydantic copies them)
     prompts: list = []  # noqa: RUF012
-    _llm_type = "scripted"
+
+    @property
+    def _llm_type(self):
+        return "scripted"
 
     def bind_tools(self, tools, **_):
         return self
