@@ -1,64 +1,71 @@
-"""Run every benchmark, each beside its peers, and write the tables and plots of the docs.
-
-Run as `python -m benchmarks DATA_FOLDER [--quick] [--only NAME ...]`. A page of docs/benchmarks
-takes a benchmark's tables between `<!-- NAME -->` and `<!-- /NAME -->`.
-"""
+"""Run the benchmarks, each beside its peers, and write the tables and plots of the docs."""
 
 import argparse
-import importlib
-import inspect
-import re
+import json
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+from benchmarks import catalogue, pages
+
+RESULTS = Path(__file__).parent / "results"
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-def names():
-    sources = sorted(Path(__file__).parent.glob("[!_]*.py"))
-    return [path.stem for path in sources if "\ndef measure(" in path.read_text("utf-8")]
-
-
-def run(name, data, quick):
-    benchmark = importlib.import_module(f"benchmarks.{name}")
-    first = next(iter(inspect.signature(benchmark.measure).parameters))
-    results = benchmark.measure(*([] if first == "quick" else [data]), quick=quick)
-    if hasattr(benchmark, "plot") and not quick:
-        benchmark.plot(results, DOCS / "images" / f"{name}.svg")
-    return benchmark.table(results)
-
-
-def write(name, tables):
-    """Put the tables in their page, and return it. None: no page has a place for them."""
-    place = re.compile(rf"(<!-- {name} -->\n).*?(<!-- /{name} -->)", re.DOTALL)
-    for page in (DOCS / "benchmarks").glob("*.md"):
-        text, found = place.subn(
-            lambda m: f"{m[1]}{tables.strip()}\n{m[2]}", page.read_text("utf-8")
-        )
-        if found:
-            page.write_text(text, "utf-8")
-            return page
-    return None
-
-
-def main():
+def parse(argv):
+    """Return the options and the chosen benchmarks, or stop before anything is measured."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of recorded conversations")
-    parser.add_argument("--quick", action="store_true", help="a small run that writes nothing")
-    parser.add_argument("--only", nargs="+", choices=names(), metavar="NAME")
-    arguments = parser.parse_args()
-    for name in arguments.only or names():
-        # A process each, so that none finds another's caches warm or its memory taken.
-        with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            tables = process.submit(run, name, arguments.data, arguments.quick).result()
-        print(f"## {name}\n\n{tables}\n", flush=True)
-        if not arguments.quick and write(name, tables) is None:
-            print(f"No page has <!-- {name} -->, so these tables were not written.")
+    parser.add_argument("data", nargs="?", type=Path, help="the folder of recorded conversations")
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        default=catalogue.modules(),
+        metavar="NAME",
+        help="some of %(default)s, or a part of one, such as speed.import",
+    )
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--quick", action="store_true", help="a small run that writes nothing")
+    mode.add_argument("--redraw", action="store_true", help="write from the saved results")
+    parser.add_argument("--json", action="store_true", help="print raw results, a line for each")
+    options = parser.parse_args(argv)
+    try:
+        chosen = [benchmark for name in options.only for benchmark in catalogue.find(name)]
+    except LookupError as error:
+        parser.error(str(error))
+    readers = [benchmark.name for benchmark in chosen if benchmark.reads_data]
+    if readers and not options.redraw and not (options.data and options.data.is_dir()):
+        parser.error(f"The folder of recorded conversations is needed by {', '.join(readers)}.")
+    return options, chosen
+
+
+def measured(name, options):
+    # A process each, so that none finds another's caches warm or its memory taken.
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return json.dumps(process.submit(catalogue.run, name, options.data, options.quick).result())
+
+
+def main(argv=None, saved=RESULTS, docs=DOCS):
+    options, chosen = parse(argv)
+    for benchmark in chosen:
+        name, file = benchmark.name, saved / f"{benchmark.name}.json"
+        if options.redraw and not file.exists():
+            print(f"{name} has no saved results, so its tables stay as they are.")
+            continue
+        raw = file.read_text("utf-8") if options.redraw else measured(name, options)
+        if not options.quick:
+            saved.mkdir(exist_ok=True)
+            file.write_text(raw, "utf-8")
+        # Always by way of JSON, so that a redraw gives what the run gave.
+        results = json.loads(raw)
+        tables = benchmark.table(results)
+        print(
+            json.dumps({name: results}) if options.json else f"## {name}\n\n{tables}\n", flush=True
+        )
+        if not options.quick:
+            pages.write(docs / "benchmarks", name, tables)
+            if benchmark.plot:
+                benchmark.plot(results, docs / "images" / f"{name}.svg")
 
 
 if __name__ == "__main__":
-    import benchmarks.__main__
-
-    # By the module's own name, under which a spawned process can find `run`.
-    benchmarks.__main__.main()
+    main()

@@ -1,9 +1,5 @@
-"""What each level of ageing keeps, and how a run's time, memory and freed space scale.
+"""What each level of ageing keeps, and how a run's time, memory and freed space scale."""
 
-python -m benchmarks.ageing DATA_FOLDER [--quick]
-"""
-
-import argparse
 import multiprocessing
 import random
 import resource
@@ -18,7 +14,6 @@ from pathlib import Path
 import psutil
 from langchain_core.messages import convert_to_messages
 
-from benchmarks.grids import table
 from langgraph_context import ContextManager
 from langgraph_context.ageing import keypoints
 from langgraph_context.ageing.archive import Archive
@@ -30,7 +25,7 @@ from langgraph_context.postgres.embedded import EmbeddedServer
 from langgraph_context.textfiles import read_records
 from tests.support.checker import text_size
 
-SETS = ("locomo", "realtalk", "beam")
+SETS = ("LoCoMo", "REALTALK", "BEAM")
 TURNS = 4
 TABLE_BYTES = """
     SELECT sum(pg_total_relation_size(oid)) FROM pg_class
@@ -80,7 +75,16 @@ def quality(chats, level):
         ):
             for name, share in evidence_kept(chat, kept):
                 shares[name + suffix].append(share)
-    return {name: round(100 * statistics.mean(each), 1) for name, each in sorted(shares.items())}
+    mean = {name: statistics.mean(each) for name, each in shares.items()}
+    return {
+        "text": f"{mean['text']:.1%}",
+        "tokens": f"{mean['tokens']:.1%}",
+        **{
+            name: f"{mean[name]:.0%} ({mean[f'{name}, random']:.0%})"
+            for name in ("evidence", "answer words")
+        },
+        "names, numbers, identifiers": f"{mean['details']:.0%}",
+    }
 
 
 def fill(url, threads, lines):
@@ -149,32 +153,29 @@ def scale(threads, lines, days):
     return {**run, **{f"{name}, MB": size for name, size in sizes.items()}}
 
 
-def measure(folder, *, quick=False):
-    chats = {
-        name: [record.value for record in read_records(Path(folder) / f"{name}.jsonl.gz")]
+def chats_of(data, name):
+    return [record.value for record in read_records(Path(data) / f"{name.lower()}.jsonl.gz")]
+
+
+def levels(data, quick):
+    chats = {name: chats_of(data, name)[: 1 if quick else None] for name in SETS}
+    rows = {
+        f"{name}, {level.replace('_', ' ')}": quality(chats[name], level)
         for name in SETS
+        for level in ("key_points", "summary")
     }
-    lines = [message["content"] for chat in chats["locomo"] for message in chat["messages"]]
+    return {"set and level": rows}
+
+
+def scaling(data, quick):
+    lines = [m["content"] for chat in chats_of(data, "LoCoMo") for m in chat["messages"]]
     few, many = (100, 200) if quick else (1000, 10_000)
-    return {
-        "% kept": {
-            f"{name}, {level.replace('_', ' ')}": quality(
-                chats[name][: 1 if quick else None], level
-            )
-            for name in SETS
-            for level in ("key_points", "summary")
-        },
-        "threads": {
-            f"{few:,} to summary": scale(few, lines, 100),
-            f"{many:,} to summary": scale(many, lines, 100),
-            f"{few:,} to metadata": scale(few, lines, 400),
-        },
+    rows = {
+        f"{few:,} to summary": scale(few, lines, 100),
+        f"{many:,} to summary": scale(many, lines, 100),
+        f"{few:,} to metadata": scale(few, lines, 400),
     }
+    return {"threads": rows}
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--quick", action="store_true")
-    arguments = parser.parse_args()
-    print(table(measure(arguments.folder, quick=arguments.quick)))
+PARTS = {"levels": levels, "scale": scaling}

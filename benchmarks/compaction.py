@@ -1,14 +1,10 @@
-"""What compaction keeps, what it costs and whether it holds a turn up, beside the peers.
+"""What compaction keeps, what it costs and whether it holds a turn up, beside the peers."""
 
-python -m benchmarks.compaction DATA_FOLDER [--quick]
-"""
-
-import argparse
 import random
 import re
 import threading
 import time
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from pathlib import Path
 
 from langchain.agents import create_agent
@@ -18,9 +14,9 @@ from langchain_core.messages import AIMessage, HumanMessage, convert_to_messages
 from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 
+from benchmarks import grids, plots
 from benchmarks.contestants import OURS, PEERS, Model, ours, ours_in_background
 from benchmarks.filler import FACT, fact, small_talk
-from benchmarks.grids import table
 from langgraph_context.textfiles import read_records
 from tests.support.checker import prompt_size, text_size
 
@@ -28,6 +24,7 @@ WINDOW = 8000
 AIRLINE_WINDOW = 6000
 SYSTEM = "You are a helpful assistant."
 RULE = "Distances go in kilometres, and the billing table stays as it is."
+EVERYONE = {OURS: ours, **PEERS}
 CONFIG = {"configurable": {"thread_id": "bench"}, "recursion_limit": 1000}
 CACHED, UNCACHED, SUMMARY_INPUT, SUMMARY_OUTPUT = 0.1, 1.25, 1, 5
 IDENTIFIER = re.compile(r"(?=.*\d)[\w-]{5,}|[A-Z]{6}")
@@ -62,37 +59,42 @@ def user_turn(turn):
 
 
 def long_chat(contestant, turns, *, agent_summarises=False):
-    prompts, summary_bill = [], 0
+    prompts, sizes, bills, bill, repeats = [], [], [], 0.0, 0
     said = {user_turn(turn) for turn in range(1, turns + 1)}
 
     def summarize(request):
-        nonlocal summary_bill
+        nonlocal bill
         notes = keep_facts(request)
         cached = repeated(prompts[-1], request) if agent_summarises else 0
-        summary_bill += CACHED * cached + SUMMARY_INPUT * (prompt_size(request) - cached)
-        summary_bill += SUMMARY_OUTPUT * text_size(notes)
+        bill += CACHED * cached + SUMMARY_INPUT * (prompt_size(request) - cached)
+        bill += SUMMARY_OUTPUT * text_size(notes)
         return notes
 
     def answer(prompt):
+        nonlocal bill, repeats
         if prompt[-1].text.rpartition("\n")[2] not in said:
             return summarize(prompt)
+        cached = repeated(prompts[-1], prompt) if prompts else 0
         prompts.append(prompt)
+        sizes.append(prompt_size(prompt))
+        repeats += cached
+        bill += CACHED * cached + UNCACHED * (sizes[-1] - cached)
         return small_talk(random.Random(-len(prompts)), 7)
 
     with contestant(None if agent_summarises else Model(reply=summarize), WINDOW) as middleware:
         agent = _agent(Model(reply=answer), middleware)
         for turn in range(1, turns + 1):
             state = agent.invoke({"messages": user_turn(turn)}, CONFIG, durability="exit")
-    total = sum(map(prompt_size, prompts))
-    cached = sum(repeated(*pair) for pair in pairwise(prompts))
-    return {
+            bills.append(round(bill))
+    row = {
         f"facts of {turns // 10}": len(facts_in(prompts[-1])),
         "rule word for word": RULE in text_of(prompts[-1]),
         f"messages in state, of {2 * turns}": len(state["messages"]),
-        "repeated prefix, %": round(100 * cached / total, 1),
-        "largest prompt": max(map(prompt_size, prompts)),
-        "bill": round(CACHED * cached + UNCACHED * (total - cached) + summary_bill),
+        "repeated prefix, %": round(100 * repeats / sum(sizes), 1),
+        "largest prompt": max(sizes),
+        "bill": round(bill),
     }
+    return {"row": row, "sizes": sizes, "bills": bills}
 
 
 def backlog(contestant):
@@ -106,7 +108,7 @@ def backlog(contestant):
         agent = _agent(Model(reply=lambda prompt: prompts.append(prompt) or "Fine."), middleware)
         failure = _failure(agent, [*history, HumanMessage("Where were we?")])
     return {
-        "backlog": prompt_size(history),
+        "tokens": prompt_size(history),
         "facts of 100": len(facts_in(prompts[-1])) if prompts else 0,
         "turn": failure or "answered",
     }
@@ -216,25 +218,53 @@ def _strings(value):
         yield value
 
 
-def measure(folder, *, quick=False):
-    runs = [record.value for record in read_records(Path(folder) / "tau-airline.jsonl.gz")]
-    turns, runs = (100, runs[::10]) if quick else (300, runs)
-    everyone = {OURS: ours, **PEERS}
-    timed = {OURS: ours_in_background, **({} if quick else PEERS)}
-    return {
-        "long chat": {
-            **{name: long_chat(each, turns) for name, each in everyone.items()},
-            f"{OURS}, by the agent's model": long_chat(ours, turns, agent_summarises=True),
-        },
-        "backlog": {name: backlog(each) for name, each in everyone.items()},
-        "tau-airline": {name: airline(each, runs) for name, each in everyone.items()},
-        "bad summarisers": {name: bad_summarisers(each) for name, each in timed.items()},
+def long_chats(quick):
+    turns = 100 if quick else 300
+    chats = {
+        OURS: long_chat(ours, turns),
+        f"{OURS}, by the agent's model": long_chat(ours, turns, agent_summarises=True),
+        **{name: long_chat(each, turns) for name, each in PEERS.items()},
     }
+    rows = {name: chat.pop("row") for name, chat in chats.items()}
+    for row in rows.values():
+        row["to LangChain's"] = round(row["bill"] / rows["LangChain"]["bill"], 2)
+    return {"long chat": rows, "by turn": chats}
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--quick", action="store_true")
-    arguments = parser.parse_args()
-    print(table(measure(arguments.folder, quick=arguments.quick)))
+def backlogs(quick):
+    return {"backlog": {name: backlog(each) for name, each in EVERYONE.items()}}
+
+
+def identifiers(data, quick):
+    runs = [record.value for record in read_records(Path(data) / "tau-airline.jsonl.gz")]
+    runs = runs[::10] if quick else runs
+    return {"tau-airline": {name: airline(each, runs) for name, each in EVERYONE.items()}}
+
+
+def summarisers(quick):
+    timed = {OURS: ours_in_background, **({} if quick else PEERS)}
+    return {"summarisers": {name: bad_summarisers(each) for name, each in timed.items()}}
+
+
+def table(results):
+    return grids.table({title: rows for title, rows in results.items() if title != "by turn"})
+
+
+def plot_long_chats(results, path):
+    def series(key):
+        return {name: dict(enumerate(chat[key], 1)) for name, chat in results["by turn"].items()}
+
+    with plots.figure(path, 2) as (sizes, bills):
+        title = f"The prompt, in a window of {WINDOW:,}"
+        plots.lines(sizes, series("sizes"), title=title, xlabel="turn", ylabel="tokens")
+        unit = "input tokens at the list price"
+        plots.lines(bills, series("bills"), title="The bill so far", xlabel="turn", ylabel=unit)
+
+
+PARTS = {
+    "chat": long_chats,
+    "backlog": backlogs,
+    "identifiers": identifiers,
+    "summarisers": summarisers,
+}
+PLOTS = {"chat": plot_long_chats}

@@ -1,11 +1,8 @@
 """Kills a worker, and the server under it, at random moments, then audits the thread.
 
-python -m benchmarks.crashes [--quick]
-
 A turn is acknowledged once `invoke` has returned it. Each must be stored exactly once.
 """
 
-import argparse
 import contextlib
 import itertools
 import logging
@@ -145,9 +142,3 @@ def measure(quick=False, seed=0):
 def table(results):
     rows = (list(results), ["--:"] * len(results), [f"{n:,}" for n in results.values()])
     return "\n".join(f"| {' | '.join(row).replace('_', ' ')} |" for row in rows)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    print(table(measure(parser.parse_args().quick)))

@@ -1,9 +1,5 @@
-"""How often a rule given in mid-conversation is still quoted after several compactions.
+"""How often a rule given in mid-conversation is still quoted after several compactions."""
 
-python -m benchmarks.instructions DATA_FOLDER [--quick]
-"""
-
-import argparse
 import random
 import re
 import statistics
@@ -57,10 +53,10 @@ def quoted(log, importance):
     return "\n".join(log[at].text[start:end] for at, start, end in quotes)
 
 
-def measure(folder, *, quick=False):
+def measure(data, quick=False):
     counter = counter_for(profile_of("gpt-4"))
     rules = tomllib.loads(Path(__file__).with_name("rules.toml").read_text("utf-8"))["rules"]
-    chats = hosts(Path(folder))
+    chats = hosts(Path(data))
     scorers = {
         "English trigger words": trigger_words,
         "default": DefaultImportance(),
@@ -107,11 +103,3 @@ def table(results):
             f"| {row} | " + " | ".join(form.format(r[row]) for r in results.values()) + " |"
         )
     return "\n".join(lines)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--quick", action="store_true")
-    arguments = parser.parse_args()
-    print(table(measure(arguments.folder, quick=arguments.quick)))

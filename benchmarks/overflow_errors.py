@@ -1,6 +1,5 @@
 """Telling overflows from look-alikes, beside LiteLLM's own test of an error's wording."""
 
-import argparse
 from pathlib import Path
 
 from langgraph_context.models.clients import import_litellm
@@ -51,11 +50,3 @@ def table(results):
         for name, score in results["judges"].items()
     ]
     return "\n".join(lines)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds overflow-errors.jsonl")
-    parser.add_argument("--quick", action="store_true", help="the same: the whole run is quick")
-    arguments = parser.parse_args()
-    print(table(measure(arguments.data, arguments.quick)))

@@ -10,6 +10,7 @@ PANEL_INCHES = (4.6, 3.6)
 
 _STYLE = {
     "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans", "Arial"],
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlelocation": "left",

@@ -1,6 +1,5 @@
 """Evidence recall: how much of what a question needs is in its prompt, word for word."""
 
-import argparse
 import asyncio
 import gzip
 import json
@@ -19,6 +18,7 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.store.base import PutOp
 from langgraph.store.postgres import AsyncPostgresStore
 
+from benchmarks import plots
 from langgraph_context import ContextManager
 from langgraph_context.memory.local_model import LocalEmbeddings
 from langgraph_context.memory.passages import passage_spans, searchable
@@ -215,11 +215,13 @@ def table(results: dict) -> str:
     return "\n".join(lines)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds the recall sets")
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--json", action="store_true")
-    args = parser.parse_args()
-    measured = measure(args.data, args.quick)
-    print(json.dumps(measured, indent=2) if args.json else table(measured))
+def plot(results: dict, path: Path) -> None:
+    series = {
+        METHODS[method].partition(" (")[0]: {
+            name: 100 * each[method] for name, each in results.items()
+        }
+        for method in ("loaded", "live", "store", "recent")
+    }
+    with plots.figure(path) as (axes,):
+        title = f"A question's evidence that is in the prompt, in a window of {WINDOW:,} tokens"
+        plots.bars(axes, series, title=title, ylabel="%")

@@ -1,6 +1,5 @@
 """Recorded agent runs: do the prompts fit, are they valid, and are they counted as billed?"""
 
-import argparse
 import contextlib
 import copy
 import statistics
@@ -205,11 +204,3 @@ def table(results):
             for counter, s in scores.items()
         ]
     return "\n".join(lines)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds the agent sets")
-    parser.add_argument("--quick", action="store_true", help="only the start of two runs a set")
-    arguments = parser.parse_args()
-    print(table(measure(arguments.data, arguments.quick)))

@@ -1,12 +1,7 @@
-"""The checkpointer beside LangGraph's own: storage, time a turn, and throughput.
+"""The checkpointer beside LangGraph's own: storage, time a turn, and throughput."""
 
-python -m benchmarks.sessions [--quick]
-"""
-
-import argparse
 import asyncio
 import contextlib
-import json
 import random
 import statistics
 import tempfile
@@ -23,6 +18,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from psycopg.rows import dict_row
 from psycopg_pool import AsyncConnectionPool
 
+from benchmarks import plots
 from langgraph_context.postgres.connections import connect
 from langgraph_context.postgres.database import Database
 from langgraph_context.postgres.embedded import EmbeddedServer
@@ -113,7 +109,7 @@ async def one_long_chat(server, turns):
         for number in range(turns):
             for name, graph in graphs.items():
                 seconds[name].append(await turn(graph, "long", number))
-            if number + 1 in (turns // 10, turns * 3 // 10, turns):
+            if (number + 1) % (turns // 10) == 0:
                 recent = {name: times[-(turns // 20) :] for name, times in seconds.items()}
                 rows.append(
                     {
@@ -188,7 +184,7 @@ def table(results):
         "| turns | stock, MB | ours, MB | times less | stock, ms | ours, ms | times faster |",
         "|--:|--:|--:|--:|--:|--:|--:|",
     ]
-    for row in results["long_chat"]:
+    for row in (results["long_chat"][at] for at in (0, 2, -1)):
         size, ms = row["bytes"], row["ms"]
         lines.append(
             f"| {row['turns']:,} | {size['stock'] / 1e6:.1f} | {size['ours'] / 1e6:.1f} "
@@ -220,10 +216,13 @@ def table(results):
     return "\n".join(lines)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--json", action="store_true")
-    args = parser.parse_args()
-    measured = measure(args.quick)
-    print(json.dumps(measured, indent=2) if args.json else table(measured))
+def plot(results, path):
+    def series(key, unit):
+        return {
+            label: {row["turns"]: row[key][name] / unit for row in results["long_chat"]}
+            for name, label in (("ours", "langgraph-context"), ("stock", "AsyncPostgresSaver"))
+        }
+
+    with plots.figure(path, 2) as (size, speed):
+        plots.lines(size, series("bytes", 1e6), title="Storage", xlabel="turns", ylabel="MB")
+        plots.lines(speed, series("ms", 1), title="A turn's time", xlabel="turns", ylabel="ms")

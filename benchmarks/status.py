@@ -1,9 +1,5 @@
-"""The status of a 200,000-token thread, and the terminal's usage bar after a turn.
+"""The status of a 200,000-token thread, and the terminal's usage bar after a turn."""
 
-python -m benchmarks.status [--quick]
-"""
-
-import argparse
 import io
 import random
 import statistics
@@ -16,7 +12,6 @@ from langchain_core.messages import AIMessage, HumanMessage
 from rich.console import Console
 
 from benchmarks.filler import small_talk
-from benchmarks.grids import table
 from langgraph_context import ContextManager, MemorySettings
 from langgraph_context.display.chat.conversation import Chat, Conversation, chat_graph
 from langgraph_context.display.terminal import usage_line
@@ -86,9 +81,3 @@ def measure(quick=False):
                 for name, (wall, cpu) in medians.items()
             }
     return results
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    print(table(measure(parser.parse_args().quick)))

@@ -1,9 +1,5 @@
-"""Status over HTTP, the inspector's delay after a turn, and what stored receipts cost.
+"""Status over HTTP, the inspector's delay after a turn, and what stored receipts cost."""
 
-python -m benchmarks.web [--quick]
-"""
-
-import argparse
 import contextlib
 import os
 import random
@@ -162,7 +158,7 @@ def receipt_costs(url, ctx, messages, repeats):
     }
 
 
-def measure(*, quick=False):
+def measure(quick=False):
     repeats = 3 if quick else 20
     messages, many = history(200 if quick else 2000, 10), history(500 if quick else 10_000, 2)
     load = os.getloadavg()[0]
@@ -209,9 +205,3 @@ def table(results):
             f"The machine's load average was up to {results['load']:.1f}.",
         ]
     )
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    print(table(measure(quick=parser.parse_args().quick)))
