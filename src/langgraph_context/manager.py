@@ -8,36 +8,32 @@ from langgraph_context.compress.settings import CompactionSettings
 from langgraph_context.concurrency import async_twin, run_detached
 from langgraph_context.events import Listener
 from langgraph_context.gpu.settings import GuardSettings
-from langgraph_context.graph.direct import compile_messages, compile_thread
-from langgraph_context.graph.nodes import Nodes
-from langgraph_context.graph.runs import current_config
-from langgraph_context.graph.session import ContextSession
-from langgraph_context.graph.threads import thread_of
 from langgraph_context.memory.entry import MemoryEntry
 from langgraph_context.memory.settings import MemorySettings
 from langgraph_context.models.counting import CountingSettings
 from langgraph_context.models.profile import profile_of
-from langgraph_context.pipeline.sizing import Size
 from langgraph_context.postgres.database import Database
 from langgraph_context.receipts.settings import ReceiptSettings
-from langgraph_context.receipts.store import ReceiptStore
 from langgraph_context.scope import Scope
-from langgraph_context.services import Options, Services
 from langgraph_context.sessions.settings import SnapshotSettings
-from langgraph_context.sessions.store import SessionStore
 from langgraph_context.settings import checked
 from langgraph_context.working.budget import Tier
-from langgraph_context.working.frame import Task
-from langgraph_context.working.receipt import WorkingContext
 
+# The rest is imported when it is first used, which keeps this import quick.
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
 
     from langgraph_context.ageing.service import Ageing
     from langgraph_context.graph.middleware import ContextMiddleware
+    from langgraph_context.graph.nodes import Nodes
+    from langgraph_context.graph.session import ContextSession
     from langgraph_context.memory.long_term import LongTermMemory
+    from langgraph_context.receipts.store import ReceiptStore
     from langgraph_context.sessions.checkpointer import Checkpointer
+    from langgraph_context.sessions.store import SessionStore
     from langgraph_context.workers.worker import Worker
+    from langgraph_context.working.frame import Task
+    from langgraph_context.working.receipt import WorkingContext
 
 
 class ContextManager:
@@ -87,6 +83,9 @@ class ContextManager:
         pool_size: int = 16,
         on_event: Listener | None = None,
     ) -> None:
+        from langgraph_context.pipeline.sizing import Size
+        from langgraph_context.services import Options, Services
+
         self._options = Options(
             size=Size(window=window, tier=tier, reply=reply_tokens, model=profile_of(model)),
             database=None if database is None else Database(database, pool_size=pool_size),
@@ -141,7 +140,7 @@ class ContextManager:
         model: Any = None,
         messages_key: str = "messages",
         name: str | None = None,
-    ) -> Nodes:
+    ) -> "Nodes":
         """Return one agent's nodes, for any `StateGraph`.
 
         Args:
@@ -149,6 +148,8 @@ class ContextManager:
             model: This agent's model, if it is not the manager's or the one given to `call`.
             name: Keeps the agent's plan when its system prompt or its tools change.
         """
+        from langgraph_context.graph.nodes import Nodes
+
         return Nodes(
             self._pipeline,
             system_prompt=system_prompt,
@@ -178,8 +179,11 @@ class ContextManager:
         *,
         tenant_id: object = None,
         messages_key: str | None = None,
-    ) -> ContextSession:
+    ) -> "ContextSession":
         """Return a handle on a thread. With `ctx.checkpointer`, the graph may be None."""
+        from langgraph_context.graph.session import ContextSession
+        from langgraph_context.graph.threads import thread_of
+
         scope = self._scope(tenant_id=tenant_id, thread_id=thread_id)
         return ContextSession(self._pipeline, thread_of(graph, scope, messages_key, self._tiers))
 
@@ -190,7 +194,7 @@ class ContextManager:
     # Stores
 
     @property
-    def sessions(self) -> SessionStore:
+    def sessions(self) -> "SessionStore":
         return self._tiers.sessions
 
     @property
@@ -209,7 +213,7 @@ class ContextManager:
         return self._tiers.memory.store
 
     @property
-    def receipts(self) -> ReceiptStore:
+    def receipts(self) -> "ReceiptStore":
         """What each thread's recent model calls were sent, and why."""
         return self._services.receipts
 
@@ -259,14 +263,16 @@ class ContextManager:
         messages: object,
         system_prompt: Any = None,
         tools: Iterable[Any] | None = None,
-        task: Task | None = None,
+        task: "Task | None" = None,
         *,
         model: Any = None,
         tenant_id: object = None,
         thread_id: object = None,
         user_id: object = None,
-    ) -> WorkingContext:
+    ) -> "WorkingContext":
         """Compile the next prompt of a conversation that the caller keeps."""
+        from langgraph_context.graph.direct import compile_messages
+
         scope = self._scope(tenant_id=tenant_id, thread_id=thread_id, user_id=user_id, in_run=True)
         return compile_messages(self._pipeline, scope, messages, system_prompt, tools, task, model)
 
@@ -274,14 +280,16 @@ class ContextManager:
         self,
         tenant_id: object,
         thread_id: object,
-        task: Task | None = None,
+        task: "Task | None" = None,
         system_prompt: Any = None,
         model_tier: Tier | None = None,
         *,
         tools: Iterable[Any] | None = None,
         user_id: object = None,
-    ) -> WorkingContext:
+    ) -> "WorkingContext":
         """Compile a prompt from a stored thread and from memory. The thread is left as it is."""
+        from langgraph_context.graph.direct import compile_thread
+
         scope = self._scope(tenant_id=tenant_id, thread_id=thread_id, user_id=user_id)
         return compile_thread(self._pipeline, scope, system_prompt, tools, task, model_tier)
 
@@ -329,6 +337,8 @@ class ContextManager:
         await self.aclose()
 
     def _scope(self, *, in_run: bool = False, **ids: object) -> Scope:
+        from langgraph_context.graph.runs import current_config
+
         given = {name: value for name, value in ids.items() if value is not None}
         config = current_config() if in_run and not given else {"configurable": given}
         return Scope.from_config(config, require_tenant=self._options.require_tenant)
