@@ -2,10 +2,9 @@
 
 import time
 from collections.abc import Callable, Hashable
-from concurrent.futures import Future, wait
 from typing import TypeVar
 
-from langgraph_context.concurrency import Background
+from langgraph_context.concurrency import start_call
 
 T = TypeVar("T")
 
@@ -28,19 +27,13 @@ class Patience:
         if time.monotonic() < self._overdue.get(key, 0):
             raise TimeoutError("an earlier call has not returned")
         timeout = max(timeout, self._first_wait)
-        future: Future[T] = Future()
-        Background("wait", _settle, future, function).start()
-        done = wait([future], timeout).done
-        self._first_wait = 0.0
-        if not done:
+        future = start_call(function)
+        try:
+            future.exception(timeout)
+        except TimeoutError:
             self._overdue[key] = time.monotonic() + _REST_SECONDS
             future.add_done_callback(lambda _: self._overdue.pop(key, None))
-            raise TimeoutError(f"no answer in {timeout:g} s")
+            raise TimeoutError(f"no answer in {timeout:g} s") from None
+        finally:
+            self._first_wait = 0.0
         return future.result()
-
-
-def _settle(future: Future[T], function: Callable[[], T]) -> None:
-    try:
-        future.set_result(function())
-    except BaseException as error:
-        future.set_exception(error)
