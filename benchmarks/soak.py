@@ -1,9 +1,5 @@
-"""Many tenants' threads from two processes, while the server, summariser and embedder fail.
+"""Many tenants' threads from two processes, while the server, summariser and embedder fail."""
 
-python -m benchmarks.soak [--quick]
-"""
-
-import argparse
 import os
 import signal
 import tempfile
@@ -22,8 +18,9 @@ from langgraph_context.postgres.connections import connect
 from langgraph_context.postgres.embedded import EmbeddedServer
 from tests.support.embedders import WordEmbeddings
 
-FULL = Load(tenants=50, rounds=3, turns=3, restarts=4)
-QUICK = Load(tenants=3, rounds=2, turns=4, restarts=2)
+# With a hundred turns at once, most would outwait the default of two seconds and skip recall.
+FULL = Load(tenants=50, rounds=3, turns=3, restarts=4, recall_wait=120)
+QUICK = Load(tenants=3, rounds=2, turns=4, restarts=2, recall_wait=2)
 
 # An immediate stop, which leaves the server to recover from its log, and an orderly one.
 STOPS = (signal.SIGQUIT, signal.SIGINT)
@@ -40,7 +37,11 @@ LOAD = (
     "acknowledged turns",
     "prompts checked",
     "prompts with a model's summary",
-    "prompts with text from elsewhere",
+    "prompts that recall",
+    "prompts that recall their own thread",
+    "prompts that recall another thread",
+    "prompts that recall a stored fact",
+    "recalls that timed out",
     "degraded events",
     "seconds",
 )
@@ -140,9 +141,3 @@ def table(results):
     return grids.table(
         {title: {name: {"count": n} for name, n in rows.items()} for title, rows in results.items()}
     )
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    print(table(measure(parser.parse_args().quick)))

@@ -20,7 +20,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.config import get_config
 
 from benchmarks.filler import small_talk
-from langgraph_context import CompactionSettings, ContextManager
+from langgraph_context import CompactionSettings, ContextManager, MemorySettings
 from langgraph_context.errors import StorageError
 from tests.support.checker import prompt_size, violations
 from tests.support.embedders import WordEmbeddings
@@ -32,6 +32,8 @@ MOST_ATTEMPTS = 20
 PATIENCE_SECONDS = 1800
 
 _MARK = re.compile(r"LK-(org\d+)-(t\d)-(\w+)")
+_RECALLED = re.compile(r"<recalled .*?</recalled>", re.DOTALL)
+_LATE = re.compile(r"Stored memories were not searched: (no answer|an earlier call)")
 _shared = {}
 
 
@@ -42,6 +44,8 @@ class Load(NamedTuple):
     rounds: int
     turns: int
     restarts: int
+    #: Seconds that a turn waits for recall.
+    recall_wait: float
 
 
 class Talker(NamedTuple):
@@ -68,6 +72,22 @@ def mark_of(talker, label):
     return f"LK-{talker.tenant}-{talker.thread}-{label}"
 
 
+def message_of(talker, number):
+    """Come back to an earlier turn's topic, as recall passes over a past that is all alike.
+
+    All talkers say the same but for their marks, so that a stranger's passage matches as well as
+    the user's own. Every paragraph has a mark, so that the leak of any one passage would show.
+    """
+
+    def paragraph(topic):
+        rng = random.Random(topic)
+        parcels = ", ".join(str(rng.randrange(100, 1000)) for _ in range(5))
+        return f"Locker {mark_of(talker, number)} has parcels {parcels}. {small_talk(rng, 5)}"
+
+    paragraphs = map(paragraph, (number, f"aside {number}", number // 2))
+    return HumanMessage("\n\n".join(paragraphs) + " Where is my spare key?", id=uuid4().hex)
+
+
 def owners_in(text):
     return [Talker(tenant, thread) for tenant, thread, _ in _MARK.findall(text)]
 
@@ -75,6 +95,15 @@ def owners_in(text):
 def foreign_marks(text, talker):
     """Count what another tenant, or another user of this one, has said."""
     return sum((o.tenant, o.user) != (talker.tenant, talker.user) for o in owners_in(text))
+
+
+def recalled_from(text, talker):
+    """Name the sources of a prompt's recalled marks. Text with no mark would show no leak."""
+    sources = set()
+    for _, thread, label in _MARK.findall("".join(_RECALLED.findall(text))):
+        said_in = "their own thread" if thread == talker.thread else "another thread"
+        sources.add("a stored fact" if label == "memory" else said_in)
+    return sources
 
 
 @tool
@@ -93,6 +122,11 @@ class Process:
         with self._lock:
             self.counts[name] += amount
 
+    def hear(self, event):
+        if event.kind == "degraded":
+            self.count("degraded events")
+            self.count("recalls that timed out", bool(_LATE.search(event.message)))
+
     def answer(self, prompt):
         ids, text = get_config()["configurable"], text_in(prompt)
         talker = Talker(ids["tenant_id"], ids["thread_id"])
@@ -101,7 +135,10 @@ class Process:
         self.count("prompts over budget", prompt_size(prompt, self._schemas) > WINDOW - REPLY)
         self.count("leaks into prompts", foreign_marks(text, talker))
         self.count("prompts with a model's summary", SUMMARY in text)
-        self.count("prompts with text from elsewhere", any(o != talker for o in owners_in(text)))
+        sources = recalled_from(text, talker)
+        self.count("prompts that recall", bool(sources))
+        for source in sources:
+            self.count(f"prompts that recall {source}")
         if prompt[-1].type == "human" and self._random.random() < 0.25:
             return calling(("read_notes", {}, uuid4().hex))
         return "Noted."
@@ -138,16 +175,11 @@ class Process:
 
         return Failing(model="words")
 
-    def message(self, talker, number):
-        chatter = small_talk(random.Random(f"{talker}{number}"), 22)
-        text = f"I also have locker {mark_of(talker, number)}. {chatter} Where is my spare key?"
-        return HumanMessage(text, id=uuid4().hex)
-
     def converse(self, invoke, talker, numbers):
         """Take turns as a client would: one that is refused is sent again."""
         for number in numbers:
             for _ in range(MOST_ATTEMPTS):
-                message = self.message(talker, number)
+                message = message_of(talker, number)
                 try:
                     reply = invoke({"messages": [message]}, talker.config)["messages"][-1]
                 except StorageError:
@@ -198,8 +230,9 @@ def serve(url, load, side):
         summarizer=FakeModel(reply=process.summarise),
         embeddings=process.embeddings(),
         compaction=CompactionSettings(timeout=_shared["timeout"], summarizer_window=8000),
+        memory=MemorySettings(timeout=load.recall_wait),
         require_tenant=True,
-        on_event=lambda event: process.count("degraded events", event.kind == "degraded"),
+        on_event=process.hear,
     ) as ctx:
         agent = create_agent(
             FakeModel(reply=process.answer),
