@@ -251,12 +251,13 @@ def table(results):
 
 
 def plot_long_chats(results, path):
-    def series(key):
-        return {name: dict(enumerate(chat[key], 1)) for name, chat in results["by turn"].items()}
+    def series(key, turns=None):
+        chats = results["by turn"].items()
+        return {name: dict(enumerate(chat[key][:turns], 1)) for name, chat in chats}
 
     with plots.figure(path, 2) as (sizes, bills):
-        title = f"The prompt, in a window of {WINDOW:,}"
-        plots.lines(sizes, series("sizes"), title=title, xlabel="turn", ylabel="tokens")
+        title = "The prompt, over the first 100 turns"
+        plots.lines(sizes, series("sizes", 100), title=title, xlabel="turn", ylabel="tokens")
         unit = "input tokens at the list price"
         plots.lines(bills, series("bills"), title="The bill so far", xlabel="turn", ylabel=unit)
 

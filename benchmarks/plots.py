@@ -75,7 +75,7 @@ def lines(axes, series, *, title, xlabel="", ylabel="", log=False):
             linewidth=2 if ours else 1.2,
             marker="o" if len(points) <= 12 else None,
             markersize=4,
-            zorder=3 if ours else 2,
+            zorder=4 if colour == OUR_COLOURS[0] else 3 if ours else 2,
         )
     axes.set_xlabel(xlabel)
     axes.xaxis.set_major_formatter("{x:,.10g}")
