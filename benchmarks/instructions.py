@@ -4,7 +4,6 @@ import random
 import re
 import statistics
 import tomllib
-from collections import defaultdict
 from pathlib import Path
 
 from benchmarks.filler import small_talk
@@ -33,8 +32,9 @@ def hosts(folder):
     rng = random.Random(0)
     roles = ["user", "assistant"] * (MESSAGES // 2)
     found = {"small talk": [[(role, small_talk(rng, 7)) for role in roles] for _ in range(2)]}
-    for name in ("locomo", "realtalk", "beam"):
-        chats = [record.value["messages"] for record in read_records(folder / f"{name}.jsonl.gz")]
+    for name in ("LoCoMo", "REALTALK", "BEAM"):
+        records = read_records(folder / f"{name.lower()}.jsonl.gz")
+        chats = [record.value["messages"] for record in records]
         found[name] = [[(m["role"], m["content"]) for m in chat[:MESSAGES]] for chat in chats]
     return found
 
@@ -64,22 +64,22 @@ def measure(data, quick=False):
     }
     results = {}
     for name, importance in scorers.items():
-        kept = defaultdict(list)
+        kept = {row: [] for row in [*rules, *(f"all, in {kind}" for kind in chats)]}
         for group, texts in rules.items():
             for number, rule in enumerate(texts[:2] if quick else texts):
                 for turn, (kind, pool) in enumerate(chats.items(), start=number):
                     chat = planted(pool[number % len(pool)], rule, alone=turn % 2 == 0)
                     found = rule in quoted(Log.of(chat, counter), importance)
                     kept[group].append(found)
-                    kept[f"in {kind}"].append(found)
+                    kept[f"all, in {kind}"].append(found)
         spent = [
             counter.text(quoted(Log.of(chat, counter), importance))
-            for kind in ("small talk", "locomo", "realtalk")
+            for kind in ("small talk", "LoCoMo", "REALTALK")
             for chat in chats[kind][:2]
         ]
         results[name] = {
-            **{group: statistics.mean(found) for group, found in sorted(kept.items())},
-            "tokens with no rule": statistics.mean(spent),
+            **{group: statistics.mean(found) for group, found in kept.items()},
+            "tokens quoted from a chat with no rule planted": statistics.mean(spent),
         }
     return results
 
