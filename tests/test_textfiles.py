@@ -103,3 +103,9 @@ def test_a_missing_file_and_a_folder_are_named(tmp_path):
         read_records(tmp_path / "absent.json")
     with pytest.raises(InputError, match="Is a directory"):
         read_records(tmp_path)
+
+
+def test_a_name_may_begin_with_a_tilde_that_names_no_user(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "~backup.json").write_text(LINES, encoding="utf-8")
+    assert [record.value for record in read_records("~backup.json")] == VALUES

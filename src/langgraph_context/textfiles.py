@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import json
+import os
 import re
 import sys
 import zlib
@@ -60,7 +61,10 @@ def read_records(path: str | Path, *, max_bytes: int = MAX_BYTES) -> Iterator[Re
     `-` is standard input. Anything unreadable raises an `InputError` with its line and cause.
     """
     source = "standard input" if path == "-" else str(path)
-    return _Parser(read_text(path, max_bytes=max_bytes), source).records()
+    text = read_text(path, max_bytes=max_bytes)
+    if _SPACE.fullmatch(text):
+        raise InputError(f"{source} is empty. Check that whatever wrote it succeeded.")
+    return _Parser(text, source).records()
 
 
 def read_text(path: str | Path, *, max_bytes: int = MAX_BYTES) -> str:
@@ -69,7 +73,7 @@ def read_text(path: str | Path, *, max_bytes: int = MAX_BYTES) -> str:
         if path == "-":
             content = _content(sys.stdin.buffer, max_bytes)
         else:
-            with Path(path).expanduser().open("rb") as file:
+            with user_path(path).open("rb") as file:
                 content = _content(file, max_bytes)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is a damaged gzip file ({error}). Copy it again.") from None
@@ -83,6 +87,11 @@ def read_text(path: str | Path, *, max_bytes: int = MAX_BYTES) -> str:
         if content.startswith(magic):
             raise InputError(f"{path} is a {name} archive. Unpack it, or use gzip.")
     return _NEWLINE.sub("\n", _decoded(content, path))
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """Expand `~`. `Path.expanduser` would raise for a name such as `~backup.json`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def _content(file: Any, max_bytes: int) -> bytearray:

@@ -58,12 +58,31 @@ def test_import_reads_strings_and_objects_however_they_were_saved(memory, tmp_pa
         ('{"note": "x"}', 'line 2: A memory needs "content"'),
         ('{"content": "x", "created_at": "soon"}', "line 2: created_at is 'soon'"),
         ('{"content": "x", "version": 2}', "line 2: This memory has format version 2"),
+        ('{"content": "x", "version": "1"}', "line 2: version is '1'. Write it as 1, or leave"),
+        ('{"content": "x", "created_at": true}', "line 2: created_at is True"),
+        ('{"content": "x", "created_at": "0001-01-01T00:00+01:00"}', "line 2: created_at is '0001"),
+        ('{"content": "x", "Tenant ID": "rival"}', "line 2: This memory is of tenant 'rival'"),
+        ('{"text": "x", "memory_id": 1}\n{"text": "y", "memory_id": 1}', "line 3: The id '1' is"),
+        ('{"memories": [\n"x",\n{"note": "x"}]}', 'line 4: memory 2: A memory needs "content"'),
     ],
 )
 def test_a_bad_line_is_named_and_nothing_is_imported(memory, tmp_path, line, cause):
     (tmp_path / "in.jsonl").write_text(f'"sound"\n{line}\n')
     assert cause in memory("import", tmp_path / "in.jsonl", status=1)
     assert memory("list", "--json") == []
+
+
+def test_a_file_that_a_failed_export_left_empty_is_refused(memory, tmp_path):
+    (tmp_path / "in.json").write_text("\n")
+    assert "in.json is empty" in memory("import", tmp_path / "in.json", status=1)
+    (tmp_path / "in.json").write_text("[]")
+    assert memory("import", tmp_path / "in.json") == "Imported 0.\n"
+
+
+def test_a_memory_may_be_repeated_and_may_name_the_tenant_that_it_goes_to(memory, tmp_path):
+    line = '{"content": null, "text": "Tea", "memory_id": "m", "tenant_id": "acme"}\n'
+    (tmp_path / "in.jsonl").write_text(2 * line)
+    assert memory("import", tmp_path / "in.jsonl") == "Imported 1.\n"
 
 
 def test_erasing_takes_a_confirmation(memory):

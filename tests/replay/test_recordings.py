@@ -157,7 +157,8 @@ def test_a_messages_time_is_kept(read, time):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "holds no messages"),
+        ("", "is empty"),
+        ("[]", "holds no messages"),
         ({"messages": []}, "holds no messages"),
         (
             lines([OPENAI[1], {"role": "narrator", "content": "x"}]),

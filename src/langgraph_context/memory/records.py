@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ _PAGE = 500
 _IDS = ("memory_id", "user_id", "agent_id", "superseded_by")
 _TIMES = ("created_at", "updated_at")
 _SPELLINGS = {name.replace("_", ""): name for name in (*_IDS, *_TIMES)}
-_SPELLINGS.update(user="user_id", agent="agent_id")
+_SPELLINGS.update(user="user_id", agent="agent_id", tenant="tenant_id", tenantid="tenant_id")
 # What other memory services call the text.
 _CONTENT = ("content", "text", "memory")
 
@@ -45,18 +46,17 @@ def dump(row: Row) -> dict[str, Any]:
 
 def read_file(path: str | Path, **defaults: Any) -> list[Row]:
     """Read every memory of a file, or raise with the line of the first that cannot be used."""
-    found = []
+    found: dict[str, Row] = {}
     for record in read_records(path):
-        value = record.value
-        is_export = isinstance(value, dict) and isinstance(value.get("memories"), list)
-        listed = value["memories"] if is_export else value
-        several = isinstance(listed, list)
-        for number, each in enumerate(listed if several else [listed], 1):
+        for at, value in _memories_in(record.value):
             try:
-                found.append(load(each, **defaults))
+                row = load(value, **defaults)
+                _check_same(found.get(row.entry.memory_id, row).entry, row.entry)
             except InputError as error:
-                raise record.error(f"memory {number}: " * several + str(error)) from None
-    return found
+                which = f"memory {at[-1] + 1}: " if at else ""
+                raise record.error(f"{which}{error}", at=at) from None
+            found[row.entry.memory_id] = row
+    return list(found.values())
 
 
 def load(record: object, **defaults: Any) -> Row:
@@ -66,12 +66,10 @@ def load(record: object, **defaults: Any) -> Row:
     if not isinstance(record, Mapping):
         raise InputError('A memory is a string, or an object with "content".')
     record = {_field(name): value for name, value in record.items()}
-    if (version := record.get("version", VERSION)) not in range(VERSION + 1):
-        raise InputError(
-            f"This memory has format version {version!r}, and this release reads up to {VERSION}. "
-            "Upgrade langgraph-context."
-        )
-    content = next((record[name] for name in _CONTENT if name in record), None)
+    _check_version(record.get("version", VERSION))
+    if "tenant_id" in defaults:
+        _check_tenant(record.get("tenant_id"), defaults["tenant_id"])
+    content = next((record[name] for name in _CONTENT if record.get(name) is not None), None)
     if content is None:
         raise InputError('A memory needs "content", with the fact as a string.')
     values = {name: _id(name, record[name]) for name in _IDS if record.get(name) is not None}
@@ -93,9 +91,8 @@ def export_memories(
     theirs = Selection("memories", tenant).where_given("user_id = {}", user_id)
     last = None
     while True:
-        with database.transaction(tenant) as conn:
-            rest = theirs.where_given("memory_id > {}", last)
-            page = rows.select(conn, rest, _PAGE, order="memory_id")
+        rest = theirs.where_given("memory_id > {}", last)
+        page = rows.select(database, rest, _PAGE, order="memory_id")
         yield from map(dump, page)
         if len(page) < _PAGE:
             return
@@ -109,9 +106,7 @@ def export_passages(
     names = ("thread_id", "message_id", "user_id", "agent_id", "speaker")
     last = None
     while True:
-        with database.transaction(tenant) as conn:
-            rest = theirs.where_given("passage_id > {}", last)
-            page = conn.execute(rest.query(SQL.passages), rest.parameters(limit=_PAGE)).fetchall()
+        page = theirs.where_given("passage_id > {}", last).read(database, SQL.passages, limit=_PAGE)
         for _, *ids, said_at, content in page:
             said = {"said_at": said_at.astimezone(UTC).isoformat(), "content": content}
             yield {"version": VERSION, **dict(zip(names, ids, strict=True)), **said}
@@ -128,6 +123,43 @@ def restore(database: Database, tenant: str, records: Iterable[object]) -> int:
     return count
 
 
+def _memories_in(value: object) -> list[tuple[tuple[Any, ...], object]]:
+    """Return the memories of an export, of a list or of one value, each with the way to it."""
+    if isinstance(value, dict) and isinstance(value.get("memories"), list):
+        return [(("memories", at), each) for at, each in enumerate(value["memories"])]
+    if isinstance(value, list):
+        return [((at,), each) for at, each in enumerate(value)]
+    return [((), value)]
+
+
+def _check_version(version: object) -> None:
+    if version in range(VERSION + 1):
+        return
+    if isinstance(version, int) and version > VERSION:
+        raise InputError(
+            f"This memory has format version {version}, and this release reads up to {VERSION}. "
+            "Upgrade langgraph-context."
+        )
+    raise InputError(f"version is {version!r:.40}. Write it as {VERSION}, or leave it out.")
+
+
+def _check_tenant(named: object, tenant_id: object) -> None:
+    """A file of several tenants' facts must not end up under one of them."""
+    if named not in (None, "") and (tenant_id is None or str(named) != str(tenant_id)):
+        raise InputError(
+            f"This memory is of tenant {named!r:.40}, which is not the one being imported into. "
+            "Import each tenant's memories under that tenant, or remove the field."
+        )
+
+
+def _check_same(first: MemoryEntry, second: MemoryEntry) -> None:
+    if replace(first, created_at=second.created_at, updated_at=second.updated_at) != second:
+        raise InputError(
+            f"The id {second.memory_id!r:.40} is also an earlier memory's, which would be lost. "
+            "Give each its own id, or remove one."
+        )
+
+
 def _field(name: object) -> str:
     """Read `userId`, `User ID` and `user` as `user_id`. Missing one would share a private fact."""
     letters = "".join(filter(str.isalnum, str(name).lower()))
@@ -142,8 +174,9 @@ def _id(name: str, value: object) -> str:
 
 def _time(name: str, value: Any) -> datetime:
     try:
-        if isinstance(value, int | float):
+        if type(value) in (int, float):
             return datetime.fromtimestamp(value, UTC)
-        return rows.zoned(datetime.fromisoformat(value.strip()), name)
+        # A time that UTC cannot hold could be stored, but never read back.
+        return rows.zoned(datetime.fromisoformat(value.strip()), name).astimezone(UTC)
     except (AttributeError, ValueError, OverflowError, OSError):
         raise InputError(f"{name} is {value!r:.40}. Write it as 2025-01-31T12:00:00Z.") from None
