@@ -1,5 +1,6 @@
 import json
 
+import pynvml
 import pytest
 
 from langgraph_context.cli import main
@@ -32,6 +33,7 @@ def test_a_models_folder_gives_the_largest_window_for_each_kv_type(gpu, tmp_path
     report = json.loads(gpu("--model", str(tmp_path), "--json")[1])
     windows = {fit["kv_type"]: fit["window"] for fit in report["windows"]}
     assert windows == {"f16": 45_056, "q8_0": 84_811, "q4_0": 160_199}
+    assert "The weights are not counted" in gpu("--model", str(tmp_path))[1]
 
 
 def test_an_ollama_model_is_sized_with_its_weights(gpu):
@@ -58,6 +60,7 @@ def test_each_failure_has_its_remedy(gpu):
             "Check that it runs": gpu("--model", "ollama/llama", "--base-url", broken.url),
             "Check the address": gpu("--base-url", other.url),
             "give ollama/NAME": gpu("--model", "llama3:8b"),
+            "there is no such file": gpu("--model", "mistral/config.json"),
         }
     for remedy, (status, text) in failures.items():
         assert (status, remedy in text) == (1, True), text
@@ -70,3 +73,12 @@ def test_a_downloaded_model_is_sized_though_its_maker_is_a_provider(gpu, tmp_pat
     (snapshot / "config.json").write_text(json.dumps(config))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     assert "f16 128.0 KiB 45,056" in gpu("--model", "mistralai/Mistral-7B-v0.1")[1]
+
+
+def test_a_driver_that_fails_is_named_with_a_remedy(gpu, monkeypatch):
+    def fail(_):
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH)
+
+    monkeypatch.setattr("langgraph_context.gpu.probes.machine.read_machine", fail)
+    status, text = gpu()
+    assert (status, "version mismatch" in text, "Check the driver" in text) == (1, True, True)

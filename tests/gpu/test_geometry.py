@@ -2,6 +2,7 @@ import json
 import random
 
 import gguf
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -28,14 +29,18 @@ METADATA = {
 }
 
 
-def write_gguf(path, vocabulary=5000):
+def write_gguf(path, vocabulary=5000, tensors=0):
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_token_list([f"token{number}" for number in range(vocabulary)])
     writer.add_token_types([1] * vocabulary)
     for key, value in METADATA.items():
         writer.add_uint32(f"llama.{key}", value)
+    for number in range(tensors):
+        writer.add_tensor(f"blk.{number}.ffn_up.weight", np.zeros((16, 16), np.float32))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
+    if tensors:
+        writer.write_tensors_to_file()
     writer.close()
     return path
 
@@ -93,6 +98,28 @@ def test_a_gguf_file_gives_its_shape_and_the_size_of_all_its_shards(tmp_path):
     assert geometry.weights == first.stat().st_size + 1000
 
 
+def test_any_shard_stands_for_the_model_if_all_are_there(tmp_path):
+    write_gguf(tmp_path / "m-00001-of-00003.gguf")
+    (last := tmp_path / "m-00003-of-00003.gguf").write_bytes(bytes(10))
+    with pytest.raises(InputError, match=r"m-00002-of-00003\.gguf is missing"):
+        read_geometry(last)
+    (tmp_path / "m-00002-of-00003.gguf").write_bytes(bytes(10))
+    assert read_geometry(last).layers == LLAMA_8B.layers
+
+
+def test_a_download_that_stopped_among_the_weights_is_refused(tmp_path):
+    path = write_gguf(tmp_path / "model.gguf", vocabulary=3, tensors=8)
+    assert read_geometry(path).layers == LLAMA_8B.layers
+    path.write_bytes(path.read_bytes()[:-1100])
+    with pytest.raises(InputError, match="it ends before its last tensor"):
+        read_geometry(path)
+
+
+def test_a_config_may_be_pasted_from_a_page_with_its_comments(tmp_path):
+    (tmp_path / "config.json").write_text(f"```json\n// Llama\n{json.dumps(CONFIG)}\n```\n")
+    assert read_geometry(tmp_path).layers == LLAMA_8B.layers
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_models_folder_is_read_however_its_config_was_saved(tmp_path, encoding):
     (tmp_path / "config.json").write_text(json.dumps(CONFIG), encoding=encoding)
@@ -107,11 +134,15 @@ def test_a_models_folder_is_read_however_its_config_was_saved(tmp_path, encoding
     [
         ("model.gguf", b"", "not a whole GGUF file"),
         ("model.gguf", b"version https://git-lfs.github.com/spec/v1", "not a whole GGUF file"),
-        ("config.json", b"[1, 2]", "damaged"),
-        ("config.json", b"{}", "no whole number as num_hidden_layers"),
-        ("config.json", b"[" * 100_000, "cannot be read as a model"),
+        ("config.json", b"[1, 2]", "is not one JSON object"),
+        ("config.json", b"", "config.json is empty"),
+        ("config.json", b"{}", "config.json: .* no whole number as num_hidden_layers"),
+        ("config.json", b'{"n_layer": "26"}', "has '26' as n_layer. Write a whole number"),
+        ("config.json", b'{\n"n_layer": 26,\n}', "not valid JSON: .* at line 3, column 1"),
+        ("config.json", b"[" * 100_000, "nest more than 100 deep"),
+        ("model.safetensors", bytes(100), "is not a GGUF file. Give .* config.json"),
     ],
-    ids=range(5),
+    ids=range(9),
 )
 def test_a_file_that_is_no_model_is_refused(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
@@ -129,12 +160,12 @@ def test_a_header_that_is_cut_anywhere_is_refused(tmp_path):
 
 
 def test_a_damaged_header_is_refused_or_gives_a_usable_size(tmp_path):
-    path = write_gguf(tmp_path / "model.gguf", vocabulary=3)
+    path = write_gguf(tmp_path / "model.gguf", vocabulary=3, tensors=1)
     whole, chance, refused = path.read_bytes(), random.Random(0), 0
     for _ in range(1500):
         damaged = bytearray(whole)
         for _ in range(chance.randint(1, 3)):
-            damaged[chance.randrange(len(whole))] = chance.choice([0, 1, 6, 8, 9, 127, 255])
+            damaged[chance.randrange(len(whole) - 1024)] = chance.choice([0, 1, 6, 8, 9, 127, 255])
         path.write_bytes(damaged)
         try:
             assert read_geometry(path).kv_bytes(100) >= 0

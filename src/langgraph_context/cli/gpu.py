@@ -27,7 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from langgraph_context.gpu.guard import Guard
-    from langgraph_context.gpu.monitor import read_devices
     from langgraph_context.gpu.reports import device_as_dict
 
     with contextlib.ExitStack() as stack:
@@ -35,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
             guard = stack.enter_context(options.open_manager(args)).guard
         else:
             guard = stack.enter_context(contextlib.closing(Guard()))
-        devices = read_devices(guard.settings)
+        devices = _devices(guard)
         status, capacity = _describe(guard, args, devices)
     if args.json:
         output.print_json(
@@ -53,12 +52,26 @@ def run(args: argparse.Namespace) -> None:
         _show_status(status)
     if capacity:
         _show_capacity(capacity)
+        if not status and not capacity.weights:
+            output.say("The weights are not counted, as none lie beside its config.json.")
     elif status:
         output.say("It does not tell the model's shape. Give its GGUF file or config.json instead.")
     elif args.model:
         output.say(f"\n{args.model} is hosted, so this machine's memory does not bound its window.")
     else:
         output.say("\nGive --model to see the largest window that fits.")
+
+
+def _devices(guard: "Guard") -> "tuple[Device, ...]":
+    from langgraph_context.gpu.monitor import read_devices
+
+    try:
+        return read_devices(guard.settings)
+    except Exception as error:  # Each driver's library has errors of its own.
+        raise ContextError(
+            f"The devices cannot be read ({type(error).__name__}: {error}). Check the driver, "
+            "with nvidia-smi or the like."
+        ) from error
 
 
 def _describe(
@@ -72,10 +85,14 @@ def _describe(
     profile = profile_of(args.model)
     if args.base_url:
         profile = replace(profile, base_url=args.base_url)
-    elif args.model and (not profile.provider or is_at_hand(args.model)):
+    elif args.model and (
+        not profile.provider or args.model.endswith(".json") or is_at_hand(args.model)
+    ):
         try:
             geometry = read_geometry(args.model)
         except InputError as error:
+            if is_at_hand(args.model):
+                raise
             raise InputError(f"{error} For a server, give ollama/NAME or --base-url.") from None
         return None, Capacity(
             geometry=geometry,

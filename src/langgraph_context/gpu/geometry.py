@@ -173,6 +173,11 @@ def _required(fields: Mapping[str, Any], *names: str) -> int:
     for name in names:
         if isinstance(value := fields.get(name), int) and value > 0:
             return value
+        if value:
+            raise InputError(
+                f"The model's description has {value!r:.40} as {name}. Write a whole number, or "
+                "download the model again."
+            )
     raise InputError(
         f"The model's description has no whole number as {names[0]}, so its KV size is unknown. "
         "Give GuardSettings(geometry=Geometry.uniform(...))."

@@ -15,6 +15,7 @@ _STRING, _ARRAY = 8, 9
 _SCALARS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
 # Far above any real header, so that a damaged length cannot have gigabytes read.
 _MOST_KEYS = 2**14
+_MOST_TENSORS = 2**18
 _MOST_ITEMS = 2**22
 _LONGEST_STRING = 2**26
 
@@ -23,18 +24,22 @@ def read_metadata(path: Path) -> dict[str, Any]:
     """Return the header's keys and values, apart from the tokenizer's and other long lists."""
     with path.open("rb") as file:
         reader = _Reader(file, path.stat().st_size)
+        is_gguf = file.read(4) == b"GGUF"
+        if not is_gguf and path.suffix.lower() != ".gguf":
+            raise InputError(f"{path} is not a GGUF file. Give one, or the model's config.json.")
         try:
-            if file.read(4) != b"GGUF" or reader.scalar("I") not in (2, 3):
+            if not is_gguf or reader.scalar("I") not in (2, 3):
                 raise ValueError("it does not open as version 2 or 3 does")
-            reader.scalar("Q")  # The number of tensors.
-            metadata = {}
+            tensors, metadata = reader.length(_MOST_TENSORS), {}
             for _ in range(reader.length(_MOST_KEYS)):
                 key, kind = reader.string(), reader.scalar("I")
                 value = reader.value(kind)
                 if value is not None and not key.startswith("tokenizer."):
                     metadata[key] = value
-            if file.tell() > reader.size:
-                raise ValueError("it ends inside its header")
+            # The file's size is taken for that of the weights, so a partial one would mislead.
+            last_offset = max((reader.tensor_offset() for _ in range(tensors)), default=0)
+            if file.tell() + last_offset > reader.size:
+                raise ValueError("it ends before its last tensor")
         except (ValueError, struct.error) as error:
             raise InputError(
                 f"{path} is not a whole GGUF file ({error}). Download the model again."
@@ -66,6 +71,12 @@ class _Reader:
         else:
             self._file.seek(count * struct.calcsize(f"<{_code_of(item)}"), os.SEEK_CUR)
         return None
+
+    def tensor_offset(self) -> int:
+        """Pass over a tensor's name, shape and type, and return where its data starts."""
+        self.string()
+        self._file.seek(8 * self.scalar("I") + 4, os.SEEK_CUR)
+        return int(self.scalar("Q"))
 
     def length(self, most: int) -> int:
         length: int = self.scalar("Q")
