@@ -256,6 +256,24 @@ def test_copied_marks_do_not_open_another_tenants_original(ctx, tmp_path):
         ctx.ageing.bring_back("t", tenant_id="rival")
 
 
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda aged: {"brought_back_at": "yesterday"},
+        lambda aged: {"brought_back_at": "2024-01-01"},
+        lambda aged: {"aged": aged | {"last_active": "yesterday"}},
+        lambda aged: {"aged": aged | {"shape": aged["shape"] | {"pins": None}}},
+    ],
+)
+def test_a_mark_that_cannot_be_read_fails_its_own_thread_and_no_other(ctx, tmp_path, spoil):
+    for thread in ("t", "sound"):
+        seed(ctx, thread)
+    age(ctx, tmp_path, 40)
+    aged = ctx.ageing.status("t", tenant_id="acme").dump()
+    ctx.sessions.mark("t", spoil(aged), tenant_id="acme")
+    assert age(ctx, tmp_path, 400).counts == {"failed": 1, "aged": 1}
+
+
 def test_policies_and_marks_are_each_tenants_own(ctx, tmp_path):
     for tenant in ("acme", "patient", "marked", None):
         seed(ctx, tenant=tenant)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from langgraph_context import ContextManager
 from langgraph_context.ageing import records
 from langgraph_context.ageing.archive import Archive
-from langgraph_context.errors import ContextError, NotFoundError, StorageError
+from langgraph_context.errors import ConfigurationError, ContextError, NotFoundError, StorageError
 from langgraph_context.scope import Scope
 from tests.ageing.support import conversation, files_in, in_days, seed, stored
 
@@ -57,6 +57,27 @@ def test_only_the_newest_backups_memories_are_restored(remembering, elsewhere, t
     remembering.ageing.back_up(tmp_path)
     assert elsewhere.ageing.restore(tmp_path).memories == 1
     assert len(files_in(tmp_path)) == 2
+
+
+def test_memories_of_a_backup_that_never_finished_are_not_passed_over_in_silence(
+    remembering, elsewhere, tmp_path, monkeypatch
+):
+    def die(policy):
+        raise KeyboardInterrupt
+
+    remembering.ageing.update_policy("acme")
+    monkeypatch.setattr("langgraph_context.ageing.backup.dump_policy", die)
+    with pytest.raises(KeyboardInterrupt):
+        remembering.ageing.back_up(tmp_path)
+    report = elsewhere.ageing.restore(tmp_path)
+    assert (report.counts, report.memories) == ({"restored": 2, "failed": 1}, 0)
+    assert "did not finish" in report.outcomes[-1].reason
+
+
+@pytest.mark.parametrize("location", [None, "nowhere://bucket", "zip://::/no/such.zip"])
+def test_a_location_that_cannot_be_opened_is_refused_with_a_remedy(location):
+    with pytest.raises(ConfigurationError, match="Give a folder"):
+        Archive(location).list()
 
 
 def test_a_newer_thread_is_overwritten_only_when_that_is_asked_for(ctx, tmp_path):

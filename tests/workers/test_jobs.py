@@ -255,6 +255,7 @@ def test_a_background_that_cannot_work_is_refused(options):
     [
         ({"schedule": "nightly"}, "WorkerSettings.schedule.*not a cron expression"),
         ({"schedule": "0 0 31 2 *"}, "not a cron expression"),
+        ({"archive": " "}, "WorkerSettings.archive.*Give a folder"),
         ({"concurrency": 0}, "WorkerSettings.concurrency"),
         ({"concurrency": 20}, "needs 24 connections, and pool_size is 16"),
     ],

@@ -94,6 +94,12 @@ class Backup:
     def restore_rest(self, entries: Sequence[Entry], *, overwrite: bool) -> Iterator[int | Outcome]:
         """Restore the newest complete backup, yielding counts of memories and any failures."""
         last = max((entry.time for entry in entries if entry.kind == "tenant"), default=None)
+        if last is None and any(entry.kind == "memories" for entry in entries):
+            reason = (
+                "The memories were not restored: their backup did not finish, so some may be "
+                "missing. Restore from a complete one."
+            )
+            yield self._outcome(None, "failed", reason)
         for entry in (e for e in entries if e.kind != "session" and e.time == last):
             try:
                 _, content = self._archive.read(entry.path, entry.sha256)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from langgraph_context.errors import ConfigurationError, CorruptionError, StorageError
+from langgraph_context.textfiles import user_path
 
 #: The ending of a local file that is being written, or whose writer died.
 PARTIAL = ".partial"
@@ -21,15 +22,16 @@ class Files:
     """Paths are relative to the root, with forward slashes."""
 
     def __init__(self, location: str | os.PathLike[str], options: Mapping[str, Any]) -> None:
-        text = os.fspath(location).removeprefix("file://")
+        is_named = isinstance(location, str | os.PathLike)
+        text = os.fspath(location).removeprefix("file://") if is_named else ""
         if not text.strip():
-            raise ConfigurationError("The archive's location is blank. Give a folder or a URL.")
+            raise ConfigurationError("The archive has no location. Give a folder or a URL.")
         if _PASSWORD.search(text):
             raise ConfigurationError(
                 "An archive's URL is recorded in the database, so it cannot hold a password or a "
                 "query. Use storage_options, or fsspec's configuration."
             )
-        self._folder = None if "://" in text else Path(text).expanduser().resolve()
+        self._folder = None if "://" in text else user_path(text).resolve()
         self.location = str(self._folder or text.rstrip("/"))
         self._options = options
 
@@ -101,8 +103,11 @@ class Files:
             return fsspec.filesystem("file"), self._folder.as_posix()
         try:
             system, root = fsspec.core.url_to_fs(self.location, **self._options)
-        except (ImportError, ValueError) as error:
-            raise ConfigurationError(f"{self.location} cannot be opened: {error}") from error
+        except Exception as error:  # Each driver has errors of its own.
+            raise ConfigurationError(
+                f"{self.location} cannot be opened ({error}). Give a folder, or a URL whose fsspec "
+                "driver is installed and configured."
+            ) from error
         return system, root.rstrip("/")
 
     @contextlib.contextmanager

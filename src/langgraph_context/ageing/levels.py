@@ -1,11 +1,15 @@
 """The levels of ageing, and the record that an aged thread keeps among its marks."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from datetime import datetime
 from itertools import pairwise
 from typing import Any, Literal, Self, get_args
 
 from langchain_core.messages import BaseMessage
+from pydantic import AwareDatetime, TypeAdapter
 
 from langgraph_context.errors import StorageError
 from langgraph_context.working.messages import is_pinned
@@ -22,6 +26,9 @@ BROUGHT_BACK = "brought_back_at"
 STAND_IN = "context_aged"
 
 _VERSION = 1
+
+# Marks can be imported or set by hand, so they are checked as they are read.
+_reader: Callable[[Any], TypeAdapter[Any]] = functools.lru_cache(TypeAdapter)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -69,12 +76,11 @@ class Aged:
         """Read a session's marks. None means that the thread is whole."""
         if not (stored := marks.get(AGED)):
             return None
-        try:
-            fields = {**stored, "shape": Shape(**stored["shape"])}
-            if fields.pop("version") == _VERSION and fields["level"] in LEVELS:
-                return cls(**fields)
-        except (KeyError, TypeError):
-            pass
+        with contextlib.suppress(KeyError, TypeError, ValueError):
+            if stored["version"] == _VERSION:
+                aged: Self = _reader(cls).validate_python(stored)
+                datetime.fromisoformat(aged.last_active)  # It stays text, but must be a time.
+                return aged
         raise StorageError(
             f"The thread's {AGED!r} mark is not in format version {_VERSION}. Upgrade "
             "langgraph-context, or if the mark is your own, give it another name."
@@ -82,6 +88,18 @@ class Aged:
 
     def dump(self) -> dict[str, Any]:
         return {"version": _VERSION, **asdict(self)}
+
+
+def brought_back_at(marks: Mapping[str, Any]) -> datetime | None:
+    try:
+        stored = marks.get(BROUGHT_BACK)
+        time: datetime | None = _reader(AwareDatetime | None).validate_python(stored)
+    except ValueError:
+        raise StorageError(
+            f"The thread's {BROUGHT_BACK!r} mark is not a time with a zone. Remove it, or if the "
+            "mark is your own, give it another name."
+        ) from None
+    return time
 
 
 def is_stand_in(message: BaseMessage) -> bool:

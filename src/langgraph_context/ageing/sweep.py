@@ -16,7 +16,14 @@ from langgraph_context.ageing.archive import Archive
 from langgraph_context.ageing.condense import Condensed, condense
 from langgraph_context.ageing.decision import Decision, Facts, decide, level_after
 from langgraph_context.ageing.documents import Document
-from langgraph_context.ageing.levels import AGED, BROUGHT_BACK, IMPORTANCE, Aged, Shape, is_stand_in
+from langgraph_context.ageing.levels import (
+    AGED,
+    IMPORTANCE,
+    Aged,
+    Shape,
+    brought_back_at,
+    is_stand_in,
+)
 from langgraph_context.ageing.originals import Originals
 from langgraph_context.ageing.policy import AgeingPolicy
 from langgraph_context.ageing.records import Entry
@@ -57,14 +64,17 @@ def batches(
         tenant_id=tenant or None, limit=_BATCH_THREADS, after=after, idle_since=idle_since
     ):
         batch, size = [], 0
-        for after in page:
-            batch.append(after)
-            if (size := size + after.bytes) > _BATCH_BYTES:
+        for session in page:
+            batch.append(session)
+            if (size := size + session.bytes) > _BATCH_BYTES:
                 break
+        after = batch[-1]
         yield batch
 
 
 class Sweep:
+    """One tenant's policy, applied as of one moment."""
+
     def __init__(
         self,
         originals: Originals,
@@ -128,12 +138,10 @@ class Sweep:
         if continued or not aged:
             own = [m for m in self._messages(session) if isinstance(m, BaseMessage)]
             shape += Shape.of([message for message in own if not is_stand_in(message)])
-        touched = [session.last_active]
-        if brought_back := session.marks.get(BROUGHT_BACK):
-            touched.append(datetime.fromisoformat(brought_back))
+        touched = max(session.last_active, brought_back_at(session.marks) or session.last_active)
         importance = session.marks.get(IMPORTANCE, 0.0)
         facts = Facts(
-            idle_days=(self._as_of - max(touched)) / _DAY,
+            idle_days=(self._as_of - touched) / _DAY,
             shape=shape,
             level=aged.level if aged else "whole",
             continued=continued,

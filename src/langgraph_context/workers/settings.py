@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
+from langgraph_context.ageing.archive import Archive
 from langgraph_context.settings import Settings
 
 Seconds = Annotated[float, Field(gt=0, le=7 * 24 * 3600)]
@@ -38,6 +39,14 @@ class WorkerSettings(Settings):
 
     grace: Annotated[float, Field(ge=0)] = 20.0
     """How long a stopping worker lets its jobs run on, before it hands them back."""
+
+    @field_validator("archive")
+    @classmethod
+    def _is_a_location(cls, archive: Any) -> Any:
+        """A wrong one would otherwise show only at the first scheduled run."""
+        if archive is not None and not isinstance(archive, Archive):
+            Archive(archive)
+        return archive
 
     @field_validator("schedule")
     @classmethod
