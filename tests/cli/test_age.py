@@ -64,3 +64,9 @@ def test_marks_and_policies_change_the_explanation(ctx, cli):
     assert "metadata_days=null" in cli(*acme, "--policy", "metadata_days=null")
     assert "the summary level is due" in cli(*explain)
     assert "must rise in that order" in cli(*acme, "--policy", "key_points_days=1", status=1)
+
+
+def test_an_export_of_an_aged_session_says_what_it_lacks(ctx, tmp_path, capsys):
+    ctx.ageing.run(tmp_path, as_of=in_days(400), apply=True)
+    assert main(["sessions", "export", "t", "--tenant", "acme"]) == 0
+    assert "lacks its archived messages" in capsys.readouterr().err

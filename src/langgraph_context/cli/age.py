@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
             return _age(ctx.ageing, args)
         if args.explain is not None:
             decision = ctx.ageing.explain(args.explain, tenant_id=args.tenant, as_of=args.as_of)
-            _show(decision, str(decision), args)
+            output.report(args, decision, str(decision))
         elif args.policy is not None:
             _policy(ctx.ageing, args)
         else:
@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
             thread_id = args.keep if keep else args.release
             ctx.ageing.mark_important(thread_id, keep, tenant_id=args.tenant)
             told = f"{thread_id} is {'' if keep else 'not '}marked important."
-            _show({"thread_id": thread_id, "important": keep}, told, args)
+            output.report(args, {"thread_id": thread_id, "important": keep}, told)
     return 0
 
 
@@ -76,14 +76,8 @@ def _policy(ageing: "Ageing", args: argparse.Namespace) -> None:
     if changes := dict(args.policy):
         ageing.update_policy(args.tenant, **changes)
     fields = ageing.policy(args.tenant).model_dump()
-    _show(fields, "\n".join(f"{name}={json.dumps(value)}" for name, value in fields.items()), args)
-
-
-def _show(value: object, text: str, args: argparse.Namespace) -> None:
-    if args.json:
-        output.print_json(value)
-    else:
-        output.say(text)
+    lines = (f"{name}={json.dumps(value)}" for name, value in fields.items())
+    output.report(args, fields, "\n".join(lines))
 
 
 def _moment(text: str) -> datetime:

@@ -49,8 +49,7 @@ def run(args: argparse.Namespace) -> int:
     with options.open_manager(args) as ctx:
         if args.action == "forget":
             ctx.ageing.forget_archive(archive, **tenant)
-            if args.json:
-                output.print_json({"forgotten": archive.location})
+            output.report(args, {"forgotten": archive.location}, f"Forgot {archive.location}.")
             return 0
         with output.progress("Sessions") as advance:
             chosen = {**tenant, "thread_id": args.thread, "progress": advance}

@@ -2,13 +2,13 @@
 
 import argparse
 import contextlib
-import signal
 import sys
 import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from langgraph_context.cli import options, output
+from langgraph_context.cli.signals import unwinding_on_signals
 from langgraph_context.errors import ConfigurationError
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
         raise ConfigurationError(f"--app brings its own settings. Give --app or --{given[0]}.")
     out = output.console()
     with contextlib.ExitStack() as stack:
-        stack.enter_context(_ending_on_signals())
+        stack.enter_context(unwinding_on_signals())
         if not sys.warnoptions:
             # Providers' clients warn about their own insides, in the middle of a reply.
             stack.enter_context(warnings.catch_warnings(action="ignore"))
@@ -74,22 +74,3 @@ def _manager_and_model(args: argparse.Namespace) -> Iterator[tuple["ContextManag
         if model is None and not own.name:
             raise ConfigurationError(f"{args.app} has no model. Name one with --model.")
         yield ctx, model or connect(own.litellm_name, args.base_url, args.reply_tokens)
-
-
-@contextlib.contextmanager
-def _ending_on_signals() -> Iterator[None]:
-    """Save and close as usual when the terminal is closed, or the process is asked to end."""
-
-    def end(number: int, _: object) -> None:
-        raise SystemExit(128 + number)
-
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    # A signal that is ignored, as under nohup, stays so.
-    taken = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
-    for number in taken:
-        signal.signal(number, end)
-    try:
-        yield
-    finally:
-        for number in taken:
-            signal.signal(number, signal.SIG_DFL)

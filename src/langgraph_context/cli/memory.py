@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from langgraph_context.cli import output
 from langgraph_context.cli.options import open_manager
+from langgraph_context.display.text import excerpt
 from langgraph_context.errors import ConfigurationError, InputError, NotFoundError
 
 if TYPE_CHECKING:
@@ -200,6 +201,5 @@ def _show(args: argparse.Namespace, entries: Sequence["MemoryEntry"]) -> None:
 
 
 def _brief(entry: "MemoryEntry") -> str:
-    text = " ".join(entry.content.split())
-    text = text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}…"
+    text = excerpt(entry.content, _SHOWN_CHARACTERS)
     return f"(superseded) {text}" if entry.superseded_by else text

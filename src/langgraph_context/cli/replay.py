@@ -3,14 +3,12 @@
 import argparse
 import contextlib
 import functools
-import signal
-import sys
 import tempfile
-import threading
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from langgraph_context.cli import options, output
+from langgraph_context.cli.signals import unwinding_on_signals
 from langgraph_context.errors import BudgetError, ConfigurationError, NotFoundError
 
 if TYPE_CHECKING:
@@ -133,7 +131,8 @@ def _managers(args: argparse.Namespace) -> Iterator[Callable[[str | None], "Cont
     from langgraph_context.models.profile import profile_of
 
     with contextlib.ExitStack() as stack:
-        stack.enter_context(_exiting_on_termination())
+        # So that the temporary server stops, and its folder goes.
+        stack.enter_context(unwinding_on_signals())
         settings: dict[str, Any] = {
             "window": args.window or profile_of(args.model).window or DEFAULT_WINDOW,
             "summarizer": args.summarizer or "extractive",
@@ -155,19 +154,6 @@ def _managers(args: argparse.Namespace) -> Iterator[Callable[[str | None], "Cont
 
 def _is_temporary(args: argparse.Namespace) -> bool:
     return not (args.keep or args.database or args.app)
-
-
-@contextlib.contextmanager
-def _exiting_on_termination() -> Iterator[None]:
-    """Unwind on SIGTERM, so that the temporary server stops and its folder goes."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 def _positive(text: str) -> int:

@@ -1,17 +1,15 @@
 """A replay's report, for the terminal."""
 
 import argparse
-import json
 import shlex
 from collections.abc import Iterable, Sequence
 
-from langchain_core.messages import BaseMessage
-
 from langgraph_context.cli.output import console, say, table
+from langgraph_context.display.messages import message_text
 from langgraph_context.display.text import counted, excerpt
 from langgraph_context.models.profile import profile_of
 from langgraph_context.replay.outcome import Outcome, totals
-from langgraph_context.working.messages import block_text, blocks_of, role_of
+from langgraph_context.working.messages import role_of
 from langgraph_context.working.receipt import SECTIONS, WorkingContext
 
 _MOST_ROWS = 8
@@ -115,17 +113,9 @@ def _print_prompt(name: str, work: WorkingContext) -> None:
     say(f"\nThe prompt for your question, after {name}", style="bold")
     for message in work.messages:
         say(f"\n[{role_of(message)}]", style="bold cyan")
-        say("\n".join(_lines(message)))
+        say(message_text(message))
     say("\nReceipt", style="bold")
     say(str(work.receipt))
-
-
-def _lines(message: BaseMessage) -> Iterable[str]:
-    for block in blocks_of(message):
-        text = block_text(block)
-        yield f"({block.get('type')})" if text is None and isinstance(block, dict) else text or ""
-    for call in getattr(message, "tool_calls", ()):
-        yield f"{call['name']}({json.dumps(call['args'], ensure_ascii=False, default=str)})"
 
 
 def _print_kept(outcomes: Sequence[Outcome], args: argparse.Namespace) -> None:

@@ -1,7 +1,6 @@
 """`sessions`: a tenant's stored threads and their snapshots."""
 
 import argparse
-import json
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
@@ -109,12 +108,20 @@ def _clear(store: "SessionStore", args: argparse.Namespace) -> None:
 
 
 def _export(store: "SessionStore", args: argparse.Namespace) -> None:
+    from langgraph_context.ageing.levels import AGED
+
     path = None if args.file == "-" else args.file
     document = store.export_session(args.thread, path, tenant_id=args.tenant)
     for snapshot_id in document["corrupt_snapshots"]:
         output.say(f"Snapshot {snapshot_id} is corrupt, and was left out.", stderr=True)
+    if document["session"]["marks"].get(AGED):
+        output.say(
+            "This session is aged, so the export lacks its archived messages. For all of it, "
+            "first run `archive restore` with --thread.",
+            stderr=True,
+        )
     if path is None:
-        print(json.dumps(document, indent=2))
+        output.print_json(document)
         return
     counts = {part: len(document[part]) for part in ("messages", "snapshots")}
     told = "Wrote {messages:,} messages and {snapshots:,} snapshots".format(**counts)

@@ -9,12 +9,13 @@ from langchain_core.messages import BaseMessage
 
 from langgraph_context.display import markup
 from langgraph_context.display.markup import Html, card, folded, muted, swatch, table, tag, verbatim
+from langgraph_context.display.messages import message_text
 from langgraph_context.display.sections import COLOURS, FATE_COLOURS, WARNING_COLOUR, parts_of
 from langgraph_context.display.text import clipped, counted, excerpt, positions
 from langgraph_context.graph.status import ALERTS, Status
 from langgraph_context.memory.entry import MemoryEntry
 from langgraph_context.sessions.session import Snapshot
-from langgraph_context.working.messages import block_text, blocks_of, is_pinned, role_of
+from langgraph_context.working.messages import is_pinned, role_of
 from langgraph_context.working.receipt import Receipt, WorkingContext
 
 # In characters. A notebook saves what it shows, so no display may grow with the conversation.
@@ -68,13 +69,7 @@ def _working_context(work: WorkingContext) -> Html:
 
 def _message(message: BaseMessage) -> tuple[object, Html]:
     role = role_of(message)
-    lines = [
-        f"[{block.get('type')}]" if isinstance(block, dict) and text is None else text or ""
-        for block in blocks_of(message)
-        for text in [block_text(block)]
-    ]
-    lines += (f"{c['name']}({_json(c['args'])})" for c in getattr(message, "tool_calls", ()))
-    return muted(f"{role}, pinned" if is_pinned(message) else role), _brief("\n".join(lines))
+    return muted(f"{role}, pinned" if is_pinned(message) else role), _brief(message_text(message))
 
 
 def _receipt(receipt: Receipt) -> Iterator[Html]:
