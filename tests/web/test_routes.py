@@ -33,6 +33,15 @@ def test_sessions_come_in_pages_newest_first(ctx, client):
     assert ([each["thread_id"] for each in second["sessions"]], second["next"]) == (["t0"], None)
 
 
+def test_a_sessions_marks_stay_on_the_server(ctx, client):
+    ctx.sessions.add_messages("t1", ["Hello"], **ACME)
+    ctx.sessions.mark("t1", {"risk": "high"}, tenant_id="acme")
+
+    assert " ".join(client.get("sessions/t1").json()) == (
+        "thread_id user_id agent_id title created_at last_active messages bytes status"
+    )
+
+
 def test_messages_come_in_pages_and_can_be_searched(ctx, client):
     ctx.sessions.add_messages("t1", [*chat(5), calling(("look", {"for": "Müller"}, "c1"))], **ACME)
 

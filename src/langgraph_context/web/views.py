@@ -19,6 +19,8 @@ def fields_of(value: Any, *, without: tuple[str, ...] = ()) -> dict[str, Any]:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SessionView:
+    """What a client may see of a session. Its marks are the operator's, and stay on the server."""
+
     thread_id: str
     user_id: str | None
     agent_id: str | None
