@@ -15,7 +15,7 @@ from langgraph_context.memory.search import Hit
 from langgraph_context.memory.selection import Selection, recallable
 from langgraph_context.memory.shelf import Shelf
 from langgraph_context.memory.vectors import from_column
-from langgraph_context.postgres.connections import Connection
+from langgraph_context.postgres.database import Database
 from langgraph_context.postgres.queries import Queries
 from langgraph_context.scope import Scope
 from langgraph_context.working.convert import expand
@@ -112,13 +112,7 @@ class Elsewhere:
             theirs = Selection("passages", scope.tenant).where("user_id = {}", scope.user_id)
             theirs = theirs.where_given("thread_id <> {}", scope.thread_id)
             allowed.append(theirs if settings.across_agents else theirs.of_agent(scope.agent_id))
-        with self._shelf.database.transaction(scope.tenant) as conn:
-            return [
-                selection
-                for selection in allowed
-                if conn.execute(selection.query(SQL.anything), selection.parameters()).fetchone()
-                == (True,)
-            ]
+        return [each for each in allowed if each.read(self._shelf.database, SQL.anything)]
 
     def find(self, sources: Iterable[Selection], questions: Sequence[Asked]) -> Found:
         found = Found()
@@ -162,8 +156,7 @@ class Elsewhere:
         best = sorted(strengths, key=lambda said: -strengths[said])
         threads = list(dict.fromkeys(said.thread_id for said in best))[:_THREADS]
         if best:
-            with self._shelf.database.transaction(selection.tenant) as conn:
-                candidates.update(_around(conn, selection, best[:_WITH_NEIGHBOURS]))
+            candidates.update(_around(self._shelf.database, selection, best[:_WITH_NEIGHBOURS]))
         # By id, as a row that was embedded between two of these queries has come in two forms.
         unique = sorted({said.passage_id: said for said in candidates}.values(), key=_place)
         ordered = (s for t in threads for s in unique if s.thread_id == t)
@@ -215,11 +208,11 @@ def _relevant(hits: Sequence[Hit], asked: Asked, floor: float | None) -> list[tu
     return [(hits[at], strengths[at]) for at in kept]
 
 
-def _around(conn: Connection, selection: Selection, hits: Sequence[Said]) -> list[Said]:
+def _around(database: Database, selection: Selection, hits: Sequence[Said]) -> list[Said]:
     parameters = selection.parameters(
         threads=[said.thread_id for said in hits],
         keys=[said.log_key for said in hits],
         positions=[said.position for said in hits],
     )
     query = selection.query(SQL.around, columns=_SAID)
-    return [Said(*row) for row in conn.execute(query, parameters, binary=True)]
+    return [Said(*row) for row in database.read(selection.tenant, query, parameters)]

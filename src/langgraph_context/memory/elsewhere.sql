@@ -1,5 +1,5 @@
 -- name: anything
-SELECT EXISTS (SELECT FROM {table} WHERE {selected});
+SELECT 1 WHERE EXISTS (SELECT FROM {table} WHERE {selected});
 
 -- name: around
 SELECT DISTINCT ON (passage_id) {columns}

@@ -14,7 +14,7 @@ from langgraph_context.postgres.queries import Queries
 
 SQL = Queries(__file__)
 
-_BREADTHS = (100, 200, 400, 700, MAX_BREADTH)
+_BREADTHS = (60, 100, 150, 200, 300, 450, 700, MAX_BREADTH)
 _TRIALS = 40
 _TOP = 10
 _WANTED_RECALL = 0.995
@@ -110,9 +110,8 @@ class VectorIndexes:
         queries = [Embedded([vector], generation) for vector in unit_rows(blends, len(blends))]
 
         def similarities(query: Embedded, breadth: int | None) -> list[float]:
-            with self._database.transaction(tenant) as conn:
-                everything = Selection("memories", tenant)
-                hits = nearest(conn, everything, "memory_id", query, _TOP, breadth)
+            everything = Selection("memories", tenant)
+            hits = nearest(self._database, everything, "memory_id", query, _TOP, breadth)
             return [hit.similarity or 0 for hit in hits]
 
         # By similarity rather than by id, so that ties count as found.

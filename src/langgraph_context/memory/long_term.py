@@ -139,8 +139,8 @@ class LongTermMemory:
         selection = _narrowed(selection, agent_id, metadata, since, until)
         if not superseded:
             selection = selection.where("superseded_by IS NULL")
-        with self.shelf.database.transaction(selection.tenant) as conn:
-            return Listing(row.entry for row in rows.select(conn, selection, limit, offset))
+        page = rows.select(self.shelf.database, selection, limit, offset)
+        return Listing(row.entry for row in page)
 
     def reindex(self, *, progress: Progress | None = None) -> int:
         """Move every tenant's vectors to this embedder, and return how many were made.
@@ -186,8 +186,7 @@ class LongTermMemory:
 
     def _row(self, memory_id: str, tenant_id: str | None) -> Row | None:
         selection = self._one(memory_id, tenant_id)
-        with self.shelf.database.transaction(selection.tenant) as conn:
-            return next(iter(rows.select(conn, selection, limit=1)), None)
+        return next(iter(rows.select(self.shelf.database, selection, limit=1)), None)
 
 
 def _narrowed(

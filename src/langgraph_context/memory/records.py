@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +51,7 @@ def read_file(path: str | Path, **defaults: Any) -> list[Row]:
         for at, value in _memories_in(record.value):
             try:
                 row = load(value, **defaults)
+                _check_years(row.entry)
                 _check_same(found.get(row.entry.memory_id, row).entry, row.entry)
             except InputError as error:
                 which = f"memory {at[-1] + 1}: " if at else ""
@@ -152,6 +153,13 @@ def _check_tenant(named: object, tenant_id: object) -> None:
         )
 
 
+def _check_years(entry: MemoryEntry) -> None:
+    """Go and .NET write year 1 for no time. In some zones it is stored, and then cannot be read."""
+    for name in _TIMES:
+        if (year := getattr(entry, name).year) in (MINYEAR, MAXYEAR):
+            raise InputError(f"{name} is in the year {year}. Give the real time, or leave it out.")
+
+
 def _check_same(first: MemoryEntry, second: MemoryEntry) -> None:
     if replace(first, created_at=second.created_at, updated_at=second.updated_at) != second:
         raise InputError(
@@ -176,7 +184,6 @@ def _time(name: str, value: Any) -> datetime:
     try:
         if type(value) in (int, float):
             return datetime.fromtimestamp(value, UTC)
-        # A time that UTC cannot hold could be stored, but never read back.
-        return rows.zoned(datetime.fromisoformat(value.strip()), name).astimezone(UTC)
+        return rows.zoned(datetime.fromisoformat(value.strip()), name)
     except (AttributeError, ValueError, OverflowError, OSError):
         raise InputError(f"{name} is {value!r:.40}. Write it as 2025-01-31T12:00:00Z.") from None

@@ -15,6 +15,7 @@ from langgraph_context.memory.selection import Selection
 from langgraph_context.memory.terms import term_ids, terms
 from langgraph_context.memory.vectors import Vector, as_parameter, from_column
 from langgraph_context.postgres.connections import Connection
+from langgraph_context.postgres.database import Database
 from langgraph_context.postgres.queries import Queries
 from langgraph_context.postgres.text import checked_id, safe_json, safe_text
 
@@ -112,11 +113,11 @@ def read(columns: Sequence[Any], score: float | None = None) -> Row:
 
 
 def select(
-    conn: Connection, selection: Selection, limit: int, offset: int = 0, order: str = NEWEST_FIRST
+    database: Database, selection: Selection, limit: int, offset: int = 0, order: str = NEWEST_FIRST
 ) -> list[Row]:
     query = selection.query(SQL.select, columns=COLUMNS, order=order)
     parameters = selection.parameters(limit=limit, offset=offset)
-    return [read(columns) for columns in conn.execute(query, parameters, binary=True)]
+    return [read(columns) for columns in database.read(selection.tenant, query, parameters)]
 
 
 def write(
@@ -131,7 +132,7 @@ def write(
     known = dict(conn.execute(SQL.known, {"tenant": tenant, "ids": ids}).fetchall())
     new: dict[str, dict[str, Any]] = {}
     for row in rows:
-        values, memory_id = _values(conn, tenant, row), row.entry.memory_id
+        values, memory_id = _values(tenant, row), row.entry.memory_id
         if memory_id not in known:
             new[memory_id] = values
         elif not restoring or known[memory_id] < row.entry.updated_at:
@@ -165,7 +166,7 @@ def digest(*parts: object) -> bytes:
     return hashlib.blake2b(json.dumps(parts).encode(), digest_size=16).digest()
 
 
-def _values(conn: Connection, tenant: str, row: Row) -> dict[str, Any]:
+def _values(tenant: str, row: Row) -> dict[str, Any]:
     entry = row.entry
     fact = entry.user_id, entry.agent_id, plain_form(entry.content)
     return {
@@ -182,6 +183,6 @@ def _values(conn: Connection, tenant: str, row: Row) -> dict[str, Any]:
         "content": entry.content,
         "terms": term_ids(tenant, terms(entry.content)),
         "generation": row.generation,
-        "vector": as_parameter(conn, row.vector),
+        "vector": as_parameter(row.vector),
         "metadata": json.dumps(entry.metadata),
     }

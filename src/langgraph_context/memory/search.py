@@ -11,7 +11,7 @@ from langgraph_context.memory.selection import Selection
 from langgraph_context.memory.space import Embedded
 from langgraph_context.memory.terms import term_ids
 from langgraph_context.memory.vectors import as_parameter
-from langgraph_context.postgres.connections import Connection
+from langgraph_context.postgres.database import Database
 from langgraph_context.postgres.queries import Queries
 
 SQL = Queries(__file__)
@@ -51,7 +51,7 @@ def indexed_form(vector: str, width: int) -> str:
 
 
 def nearest(
-    conn: Connection,
+    database: Database,
     selection: Selection,
     columns: str,
     query: Embedded,
@@ -59,25 +59,25 @@ def nearest(
     breadth: int | None = None,
 ) -> list[Hit]:
     """Return the nearest rows: exactly, or through the tenant's index at this breadth."""
-    vector, fetched = query.vectors[0], limit
+    vector, settings = query.vectors[0], {}
     if breadth is None:
-        text = selection.query(SQL.nearest, columns=columns)
+        text = selection.query(
+            SQL.nearest, columns=columns, generation=query.generation, limit=limit
+        )
     else:
-        conn.execute(SQL.prefer_index, {"breadth": str(breadth)})
+        # A table that has just been filled has no statistics to persuade the planner.
+        settings = {"hnsw.ef_search": str(breadth), "enable_sort": "off", "jit": "off"}
         text = selection.query(
             SQL.nearest_by_index,
             columns=columns,
+            generation=query.generation,
             indexed=indexed_form("embedding", len(vector)),
             wanted=indexed_form("%(vector)b::halfvec", len(vector)),
+            # Where the index holds only part of each vector, its order is only nearly right.
+            limit=limit * (4 if len(vector) > _MAX_INDEXED_WIDTH else 1),
         )
-        # Where the index holds only part of each vector, its order is only nearly right.
-        fetched *= 4 if len(vector) > _MAX_INDEXED_WIDTH else 1
-    parameters = selection.parameters(
-        vector=as_parameter(conn, vector), generation=query.generation, limit=fetched
-    )
-    rows = conn.execute(text, parameters, binary=True).fetchall()
-    if breadth is not None:
-        conn.execute("SET LOCAL enable_sort TO DEFAULT")
+    parameters = selection.parameters(vector=as_parameter(vector))
+    rows = database.read(selection.tenant, text, parameters, settings)
     hits = [Hit(row[:-1], row[-1]) for row in rows if row[-1] is not None]
     return sorted(hits, key=lambda hit: -(hit.similarity or 0))[:limit]
 
@@ -85,13 +85,13 @@ def nearest(
 class Searcher:
     """Runs searches, and remembers the size of large selections for a while."""
 
-    def __init__(self) -> None:
+    def __init__(self, database: Database) -> None:
+        self._database = database
         self._censuses: TTLCache[tuple[str, int], Census] = TTLCache(4096, ttl=30)
         self._lock = threading.Lock()
 
     def find(
         self,
-        conn: Connection,
         selection: Selection,
         columns: str,
         *,
@@ -101,9 +101,9 @@ class Searcher:
         index: Approximate | None = None,
     ) -> list[Hit]:
         """Return the best `limit` rows by vector and as many by words. Name the id column first."""
-        near = self._near(conn, selection, columns, query, limit, index) if query else []
+        near = self._near(selection, columns, query, limit, index) if query else []
         hits = {hit.row[0]: hit for hit in near}
-        if terms and (census := self._census(conn, selection)).rows:
+        if terms and (census := self._census(selection)).rows:
             # Longer words are rarer, and so the better ones to keep.
             kept = sorted(set(terms), key=lambda term: (-len(term), term))[:_MAX_TERMS]
             parameters = selection.parameters(
@@ -113,12 +113,11 @@ class Searcher:
                 k1=bm25.K1,
                 b=bm25.B,
                 near=list(hits),
-                limit=limit + len(hits),
-                vector=as_parameter(conn, query.vectors[0] if query else None),
+                vector=as_parameter(query.vectors[0] if query else None),
                 generation=query.generation if query else None,
             )
-            text = selection.query(SQL.matching, columns=columns)
-            for row in conn.execute(text, parameters, binary=True):
+            text = selection.query(SQL.matching, columns=columns, limit=limit + len(hits))
+            for row in self._database.read(selection.tenant, text, parameters):
                 hits[row[0]] = Hit(row[:-2], *row[-2:])
         return list(hits.values())
 
@@ -129,7 +128,6 @@ class Searcher:
 
     def _near(
         self,
-        conn: Connection,
         selection: Selection,
         columns: str,
         query: Embedded,
@@ -138,20 +136,20 @@ class Searcher:
     ) -> list[Hit]:
         if index is not None:
             # The index finds its candidates first and filters them after, so it must find more.
-            share = min(max(self._census(conn, selection).rows, 1) / index.rows, 1)
+            share = min(max(self._census(selection).rows, 1) / index.rows, 1)
             breadth = int(max(index.breadth, 2 * limit) / share)
             if breadth <= MAX_BREADTH and share >= 0.25:
-                hits = nearest(conn, selection, columns, query, limit, breadth)
+                hits = nearest(self._database, selection, columns, query, limit, breadth)
                 if len(hits) == limit:
                     return hits
-        return nearest(conn, selection, columns, query, limit)
+        return nearest(self._database, selection, columns, query, limit)
 
-    def _census(self, conn: Connection, selection: Selection) -> Census:
+    def _census(self, selection: Selection) -> Census:
         key = selection.tenant, hash(repr(selection))
         with self._lock:
             census = self._censuses.get(key)
         if census is None:
-            (row,) = conn.execute(selection.query(SQL.census), selection.parameters())
+            (row,) = selection.read(self._database, SQL.census)
             census = Census(*row)
             if census.rows >= _WORTH_CACHING:
                 with self._lock:

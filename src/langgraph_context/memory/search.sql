@@ -8,24 +8,18 @@ SELECT {columns}, -distance
 FROM (
     SELECT ctid AS address, embedding <#> %(vector)b::halfvec AS distance
     FROM {table}
-    WHERE {selected} AND embedder = %(generation)s AND embedding IS NOT NULL
+    WHERE {selected} AND embedder = {generation:d} AND embedding IS NOT NULL
     ORDER BY distance
-    LIMIT %(limit)s
+    LIMIT {limit:d}
 ) AS near, LATERAL (SELECT * FROM {table} WHERE ctid = address LIMIT 1) AS found;
 
--- name: prefer_index
--- A table that has just been filled has no statistics to persuade the planner.
-SELECT set_config('hnsw.ef_search', %(breadth)s, true),
-       set_config('enable_sort', 'off', true),
-       set_config('jit', 'off', true);
-
 -- name: nearest_by_index
--- Nothing is prepared, so the planner sees the tenant and can match the index's predicate.
+-- The tenant and the generation are in the text, where the planner matches the index's predicate.
 SELECT {columns}, -(embedding <#> %(vector)b::halfvec)
 FROM {table}
-WHERE {selected} AND embedder = %(generation)s
+WHERE {selected} AND embedder = {generation:d}
 ORDER BY {indexed} <#> {wanted}
-LIMIT %(limit)s;
+LIMIT {limit:d};
 
 -- name: matching
 -- BM25 over the selected rows alone, as a share of what a row with every term once would get.
@@ -47,7 +41,7 @@ WITH hits AS MATERIALIZED (
     FROM hits JOIN weights USING (term)
     GROUP BY id
     ORDER BY id = ANY (%(near)s) DESC, words DESC, id
-    LIMIT %(limit)s
+    LIMIT {limit:d}
 )
 SELECT found.*, words
 FROM best, LATERAL (

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from langgraph_context.errors import InputError
-from langgraph_context.postgres.text import safe_json, safe_text
+from langgraph_context.postgres.database import Database
+from langgraph_context.postgres.text import literal, safe_json, safe_text
 from langgraph_context.scope import Scope
 
 Table = Literal["memories", "passages"]
@@ -30,7 +31,7 @@ class Selection:
         first = len(self.values)
         names = (f"%(value{first + index})s" for index in range(len(values)))
         conditions = (*self.conditions, f"({condition.format(*names)})")
-        return replace(self, conditions=conditions, values=(*self.values, *values))
+        return type(self)(self.table, self.tenant, conditions, (*self.values, *values))
 
     def where_given(self, condition: str, value: object) -> Self:
         return self if value is None else self.where(condition, value)
@@ -54,13 +55,18 @@ class Selection:
 
     def query(self, template: str, **parts: object) -> str:
         """Fill in a query's `{table}`, `{id}` and `{selected}`."""
-        selected = " AND ".join(("tenant_id = %(tenant)s", *self.conditions))
+        # In the text, so that a kept plan suits this tenant's size and can use its own index.
+        selected = " AND ".join((f"tenant_id = {literal(self.tenant)}", *self.conditions))
         column = ID_COLUMNS[self.table]
         return template.format(table=self.table, id=column, selected=selected, **parts)
 
     def parameters(self, **others: object) -> dict[str, object]:
         values = {f"value{index}": value for index, value in enumerate(self.values)}
-        return {"tenant": self.tenant, **values, **others}
+        return {**values, **others}
+
+    def read(self, database: Database, template: str, **others: object) -> list[tuple[Any, ...]]:
+        """Return the rows of a query that needs no parts but the selection's."""
+        return database.read(self.tenant, self.query(template), self.parameters(**others))
 
     def _comparing(self, path: list[str], operator: str, wanted: object) -> Self:
         stored = "coalesce(metadata #> {}::text[], 'null')"

@@ -1,7 +1,7 @@
 """The two things that every face of stored memory does: keep rows, and find them."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from langgraph_context.errors import EmbeddingError, NotFoundError
@@ -32,13 +32,13 @@ class Shelf:
 
     database: Database
     space: VectorSpace
+    searcher: Searcher
     upkeep: Upkeep
     jobs: Jobs
     events: Events
     settings: MemorySettings
     #: Seconds to wait for the embedder, or None for as long as it takes.
     timeout: float | None
-    searcher: Searcher = field(default_factory=Searcher)
 
     def in_a_turn(self) -> "Shelf":
         """Return the shelf for use while a user waits."""
@@ -102,10 +102,9 @@ class Shelf:
     ) -> list[Hit]:
         index = self.upkeep.tend(selection.tenant, query.generation) if query else None
         index = index if selection.table == "memories" else None
-        with self.database.transaction(selection.tenant) as conn:
-            return self.searcher.find(
-                conn, selection, columns, query=query, terms=wanted, limit=limit, index=index
-            )
+        return self.searcher.find(
+            selection, columns, query=query, terms=wanted, limit=limit, index=index
+        )
 
     def forget(self, tenant: str) -> None:
         """Drop what is cached about a tenant whose rows have changed a great deal."""

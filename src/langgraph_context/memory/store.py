@@ -124,9 +124,7 @@ class _Operation:
         return [SearchItem(**_fields(row), score=row.entry.score) for row in found]
 
     def _namespaces(self, op: ListNamespacesOp) -> list[tuple[str, ...]]:
-        with self._shelf.database.transaction(self._scope.tenant) as conn:
-            parameters = self._visible.parameters(facts=list(FACTS))
-            found = conn.execute(self._visible.query(SQL.namespaces), parameters).fetchall()
+        found = self._visible.read(self._shelf.database, SQL.namespaces, facts=list(FACTS))
         matching = {
             tuple(namespace[: op.max_depth])
             for (namespace,) in found
@@ -149,8 +147,7 @@ class _Operation:
         return self._at(op.namespace, op.key).where(own, self._scope.user_id)
 
     def _select(self, selection: Selection, limit: int, offset: int = 0) -> list[Row]:
-        with self._shelf.database.transaction(selection.tenant) as conn:
-            return rows.select(conn, selection, limit, offset, _LAST_CHANGED_FIRST)
+        return rows.select(self._shelf.database, selection, limit, offset, _LAST_CHANGED_FIRST)
 
 
 def _labels(namespace: Iterable[str]) -> list[str]:

@@ -18,6 +18,7 @@ from langgraph_context.memory.jobs import Jobs, cause_of
 from langgraph_context.memory.long_term import LongTermMemory
 from langgraph_context.memory.observer import Observer
 from langgraph_context.memory.recall import Recaller
+from langgraph_context.memory.search import Searcher
 from langgraph_context.memory.selection import Selection
 from langgraph_context.memory.settings import MemorySettings
 from langgraph_context.memory.shelf import Shelf
@@ -67,6 +68,7 @@ class MemoryTier:
             shelf = Shelf(
                 database=database,
                 space=self._space,
+                searcher=Searcher(database),
                 upkeep=upkeep,
                 jobs=self.jobs,
                 events=events,

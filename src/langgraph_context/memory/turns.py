@@ -44,7 +44,7 @@ class TurnTable:
             if not start or not log.begins_with(start, digest):
                 start, moved = _rewind(conn, _of_log(scope, key), log)
             values = [
-                {**ids, **_values(conn, scope, log, passage, seen, moved)}
+                {**ids, **_values(scope, log, passage, seen, moved)}
                 for position in range(start, len(log))
                 for passage in passages_of(log[position], position)
             ]
@@ -59,16 +59,17 @@ class TurnTable:
         by_place = {(p.position, p.start, log[p.position].fingerprint): p for p in wanted}
         ready = _of_log(scope, key).where("embedder + 0 = {} AND embedding IS NOT NULL", generation)
         ready = ready.where("position = ANY ({})", sorted({p.position for p in wanted}))
-        found = ((by_place.get(row[:3]), row[3]) for row in self._read(ready, SQL.vectors))
+        stored = ready.read(self._database, SQL.vectors)
+        found = ((by_place.get(row[:3]), row[3]) for row in stored)
         return [(passage, from_column(sent)) for passage, sent in found if passage]
 
     def times(self, scope: Scope, key: str, start: int) -> list[tuple[int, datetime]]:
         later = _of_log(scope, key).where("position >= {}", start)
-        return [(at, time.astimezone(UTC)) for at, time in self._read(later, SQL.times)]
+        return [(at, time.astimezone(UTC)) for at, time in later.read(self._database, SQL.times)]
 
     def threads_of(self, tenant: str, user_id: str | None) -> list[str]:
         theirs = Selection("passages", tenant).where_given("user_id = {}", user_id)
-        return [thread_id for (thread_id,) in self._read(theirs, SQL.threads)]
+        return [thread_id for (thread_id,) in theirs.read(self._database, SQL.threads)]
 
     def last_recalled(self, tenant: str, thread_ids: Sequence[str]) -> dict[str, datetime]:
         with self._database.transaction(tenant) as conn:
@@ -85,11 +86,6 @@ class TurnTable:
         with self._database.transaction(tenant) as conn:
             conn.execute(SQL.erase_logs, {"tenant": tenant, "threads": threads})
             return rows.delete(conn, passages)
-
-    def _read(self, selection: Selection, template: str) -> list[Any]:
-        with self._database.transaction(selection.tenant) as conn:
-            query = selection.query(template)
-            return conn.execute(query, selection.parameters(), binary=True).fetchall()
 
 
 def _of_log(scope: Scope, key: str) -> Selection:
@@ -117,7 +113,6 @@ def _rewind(conn: Connection, stored: Selection, log: Log) -> tuple[int, dict[An
 
 
 def _values(
-    conn: Connection,
     scope: Scope,
     log: Log,
     passage: Passage,
@@ -140,5 +135,5 @@ def _values(
         "said_at": created_at(entry.message) or time,
         "extracted": extracted,
         "generation": generation,
-        "vector": as_parameter(conn, from_column(sent) if sent else None),
+        "vector": as_parameter(from_column(sent) if sent else None),
     }

@@ -148,7 +148,7 @@ class Upkeep:
             with self._database.transaction(tenant) as conn:
                 shared = {"tenant": tenant, "generation": generation}
                 updates = [
-                    {**shared, "id": key, "content": text, "vector": as_parameter(conn, vector)}
+                    {**shared, "id": key, "content": text, "vector": as_parameter(vector)}
                     for (key, text, _), vector in zip(batch, vectors, strict=True)
                 ]
                 cursor = conn.cursor()

@@ -1,12 +1,10 @@
 """Vectors as the library holds them, and as they travel to and from PostgreSQL."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
+from pgvector import HalfVector
 
 from langgraph_context.errors import EmbeddingError
-from langgraph_context.postgres.connections import Connection
 
 Vector = NDArray[np.float32]
 Matrix = NDArray[np.float32]
@@ -34,12 +32,8 @@ def unit_rows(values: object, count: int) -> Matrix:
     return unit
 
 
-def as_parameter(conn: Connection, vector: Vector | None) -> Any:
+def as_parameter(vector: Vector | None) -> HalfVector | None:
     """Return a value for `%(name)b::halfvec`. In binary it is many times faster than as text."""
-    from pgvector import HalfVector
-    from pgvector.psycopg.halfvec import HalfVectorBinaryDumper
-
-    conn.adapters.register_dumper(HalfVector, HalfVectorBinaryDumper)
     return None if vector is None else HalfVector(vector)
 
 

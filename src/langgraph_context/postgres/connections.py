@@ -1,6 +1,7 @@
 """How every connection is made, and how its failures are told."""
 
 import contextlib
+import weakref
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -12,6 +13,9 @@ if TYPE_CHECKING:
 Connection: TypeAlias = "psycopg.Connection[Any]"
 
 _DEFAULTS = {"connect_timeout": "10", "application_name": "langgraph-context"}
+_USES_BEFORE_PREPARING = 2
+
+_unpooled: "weakref.WeakSet[Connection]" = weakref.WeakSet()
 
 
 def connection_options(url: str) -> dict[str, Any]:
@@ -45,6 +49,27 @@ def connect(url: str, *, autocommit: bool = True) -> Connection:
             f"Cannot connect to PostgreSQL: {_first_line(error)}. "
             "Check the URL, and that the server is running."
         ) from None
+
+
+def set_up(conn: Connection) -> None:
+    """Ready a connection for our pool: teach it vectors, and see if a pooler stands in between."""
+    from pgvector import HalfVector
+    from pgvector.psycopg.halfvec import HalfVectorBinaryDumper
+
+    conn.adapters.register_dumper(HalfVector, HalfVectorBinaryDumper)
+    # A pooler greets its clients with a made-up process id, as they have no process of their own.
+    if conn.execute("SELECT pg_backend_pid()").fetchone() == (conn.info.backend_pid,):
+        _unpooled.add(conn)
+
+
+@contextlib.contextmanager
+def keeping_plans(conn: Connection) -> Iterator[None]:
+    """Have repeated statements prepared, if the server's side is this connection's alone."""
+    conn.prepare_threshold = _USES_BEFORE_PREPARING if conn in _unpooled else None
+    try:
+        yield
+    finally:
+        conn.prepare_threshold = None
 
 
 @contextlib.contextmanager

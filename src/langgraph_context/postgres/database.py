@@ -6,9 +6,10 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from langgraph_context.concurrency import work_began
 from langgraph_context.errors import ConfigurationError, StorageError
@@ -17,10 +18,13 @@ from langgraph_context.postgres.connections import (
     Connection,
     connect,
     connection_options,
+    keeping_plans,
+    set_up,
     storage_errors,
 )
 from langgraph_context.postgres.location import parse_location
 from langgraph_context.postgres.queries import Queries
+from langgraph_context.postgres.text import literal
 
 if TYPE_CHECKING:
     from psycopg_pool import ConnectionPool
@@ -28,6 +32,7 @@ if TYPE_CHECKING:
     from langgraph_context.postgres.embedded import EmbeddedServer
 
 SQL = Queries(__file__)
+T = TypeVar("T")
 
 
 class Database:
@@ -97,20 +102,32 @@ class Database:
 
         It must name its schema and its tenant itself, and be safe to repeat.
         """
-        from psycopg import OperationalError, errors
+        return self._repeatably(lambda conn: conn.execute(query, params, binary=True).fetchone())
 
-        pool = self._open()
-        with storage_errors():
-            for _ in range(self._pool_size + 2):
-                conn = pool.getconn()
-                try:
-                    return conn.execute(query, params, binary=True).fetchone()
-                except OperationalError as error:
-                    if not conn.closed and not isinstance(error, errors.SerializationFailure):
-                        raise
-                finally:
-                    pool.putconn(conn)
-        raise _no_connection()
+    def read(
+        self,
+        tenant: str,
+        query: str,
+        params: Mapping[str, object],
+        settings: Mapping[str, str] | None = None,
+    ) -> list[tuple[Any, ...]]:
+        """Return the rows of one query, which can reach only this tenant's, in one round trip.
+
+        The server's `settings` hold for this query alone. If the text is repeated, its plan is kept,
+        so write into it any value on which the plan should depend.
+        """
+
+        def run(conn: Connection) -> list[tuple[Any, ...]]:
+            local = {"search_path": self._search_path, tenancy.TENANT_SETTING: tenancy.only(tenant)}
+            local.update(settings or {})
+            calls = ", ".join(["set_config(%s, %s, true)"] * len(local))
+            # What a pipeline sends is one transaction.
+            with keeping_plans(conn), conn.pipeline():
+                conn.execute(f"SELECT {calls}", [*chain(*local.items())])
+                cursor = conn.execute(query, params, binary=True)
+            return cursor.fetchall()
+
+        return self._repeatably(run)
 
     def across_tenants(self) -> contextlib.AbstractContextManager[Connection]:
         """Lend a connection that reads every tenant's rows and writes none, for operators' jobs."""
@@ -144,6 +161,22 @@ class Database:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _repeatably(self, run: Callable[[Connection], T]) -> T:
+        from psycopg import OperationalError, errors
+
+        pool = self._open()
+        with storage_errors():
+            for _ in range(self._pool_size + 2):
+                conn = pool.getconn()
+                try:
+                    return run(conn)
+                except OperationalError as error:
+                    if not conn.closed and not isinstance(error, errors.SerializationFailure):
+                        raise
+                finally:
+                    pool.putconn(conn)
+        raise _no_connection()
+
     @contextlib.contextmanager
     def _transaction(self, admitted: str, access: str) -> Iterator[Connection]:
         pool = self._open()
@@ -158,13 +191,13 @@ class Database:
 
     def _begin(self, pool: "ConnectionPool[Connection]", admitted: str, access: str) -> Connection:
         """Begin on a live connection. One round trip is also the health check."""
-        from psycopg import OperationalError, sql
+        from psycopg import OperationalError
 
         # Local to the transaction, so nothing is left for a pooler's next client.
         begin = (
             f"BEGIN ISOLATION LEVEL READ COMMITTED {access}; "
             f"SET LOCAL search_path = {self._search_path}; "
-            f"SET LOCAL {tenancy.TENANT_SETTING} = {sql.quote(admitted)}"
+            f"SET LOCAL {tenancy.TENANT_SETTING} = {literal(admitted)}"
         )
         # After a restart, every pooled connection is dead.
         for _ in range(self._pool_size + 2):
@@ -201,6 +234,7 @@ class Database:
         return ConnectionPool(
             # Asked anew for each connection, which brings a dead embedded server back.
             kwargs=lambda: {**connection_options(self.url()), "autocommit": True},
+            configure=set_up,
             min_size=1,
             max_size=self._pool_size,
             timeout=self._timeout,

@@ -35,6 +35,15 @@ def safe_json(value: Any) -> Any:
     return safe_text(str(value))
 
 
+def literal(text: str) -> str:
+    """Return storable text as an SQL string, which no setting and no placeholder can alter.
+
+    Without a connection, psycopg's own quoting follows whichever one the process last opened.
+    """
+    escaped = text.replace("\\", "\\\\").replace("'", "''").replace("%", "\\x25")
+    return f"E'{escaped}'"
+
+
 def checked_id(value: object, name: str) -> str:
     """Return an id as the string that is stored, or raise if it cannot be stored exactly."""
     text = str(value)
