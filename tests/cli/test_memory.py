@@ -60,7 +60,7 @@ def test_import_reads_strings_and_objects_however_they_were_saved(memory, tmp_pa
         ('{"content": "x", "version": 2}', "line 2: This memory has format version 2"),
         ('{"content": "x", "version": "1"}', "line 2: version is '1'. Write it as 1, or leave"),
         ('{"content": "x", "created_at": true}', "line 2: created_at is True"),
-        ('{"content": "x", "created_at": "0001-01-01T00:00+01:00"}', "line 2: created_at is '0001"),
+        ('{"content": "x", "created_at": "0001-01-01T00:00:00Z"}', "created_at is in the year 1"),
         ('{"content": "x", "Tenant ID": "rival"}', "line 2: This memory is of tenant 'rival'"),
         ('{"text": "x", "memory_id": 1}\n{"text": "y", "memory_id": 1}', "line 3: The id '1' is"),
         ('{"memories": [\n"x",\n{"note": "x"}]}', 'line 4: memory 2: A memory needs "content"'),
