@@ -65,7 +65,7 @@ class WorkingContextCompiler:
         if memories and log.newest("user") is None:
             # Memories ride on a user's message, and the prompt would have got this one anyway.
             is_reply = log.newest("assistant") is not None
-            log = log.updated([*items, CLOSER if is_reply else OPENER])
+            log = log.extended([CLOSER if is_reply else OPENER])
         plan = self._size.applied(Plan(), model)
         frame = Frame.around(
             log,

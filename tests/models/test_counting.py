@@ -14,17 +14,17 @@ def counter(model, **settings):
 
 
 @pytest.mark.parametrize(
-    ("model", "name", "exact"),
+    ("model", "name"),
     [
-        ("gpt-4o", "o200k_base", True),
-        ("openai:gpt-4", "cl100k_base", True),
-        ("deepseek/deepseek-chat", "deepseek", True),
-        ("claude-sonnet-4-5", "cl100k_base", False),
-        ("a-model-of-our-own", "cl100k_base", False),
+        ("gpt-4o", "o200k_base"),
+        ("openai:gpt-4", "cl100k_base"),
+        ("deepseek/deepseek-chat", "deepseek"),
+        ("claude-sonnet-4-5", "cl100k_base"),
+        ("a-model-of-our-own", "cl100k_base"),
     ],
 )
-def test_a_model_is_counted_by_its_own_tokenizer_where_there_is_one(model, name, exact):
-    assert (counter(model).name, counter(model).exact) == (name, exact)
+def test_a_model_is_counted_by_its_own_tokenizer_where_there_is_one(model, name):
+    assert counter(model).name == name
 
 
 @given(st.text())

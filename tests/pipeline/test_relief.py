@@ -184,3 +184,11 @@ def test_a_shortened_message_keeps_its_control_blocks():
     upload = {"type": "container_upload", "file_id": "f1"}
     message = HumanMessage([{"type": "text", "text": LEDGER}, upload])
     assert ContextManager(window=2_000).compile([message]).messages[0].content[-1] == upload
+
+
+@pytest.mark.parametrize("tokens", [5, 3_000], ids=["summarised", "shortened"])
+def test_arguments_with_keys_that_json_lacks_fail_no_compaction(tokens):
+    call = calling(("plot", {"cells": {(0, 1): "x", "note": prose(tokens)}}, "c1"))
+    loop = [HumanMessage("Plot it."), call, ToolMessage("Done.", tool_call_id="c1")]
+    log = [*loop, *chat(14), "Well?"] if tokens == 5 else loop
+    assert ContextManager(window=1_000).compile(log).receipt.compacted

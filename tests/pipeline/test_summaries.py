@@ -106,6 +106,26 @@ def test_a_hung_summariser_times_out_and_the_fast_one_takes_over():
     assert second.receipt.summary == "QUICK-TEXT"
 
 
+def test_a_providers_error_that_comes_after_the_timeout_is_not_quoted():
+    events, refused = [], threading.Event()
+
+    def refuse_late(_):
+        threading.Event().wait(0.6)
+        raise RuntimeError("secret")
+
+    def note(event):
+        events.append(event.message)
+        if "summariser failed" in event.message:
+            refused.set()
+
+    options = {"summarizer": summariser(refuse_late), "on_event": note}
+    with ContextManager(window=2_000, compaction=CompactionSettings(timeout=0.5), **options) as ctx:
+        ctx.compile(BACKLOG)
+        assert refused.wait(30)
+    assert "within 0.5 s" in " ".join(events)
+    assert "secret" not in " ".join(events)
+
+
 async def test_closing_leaves_no_thread_or_task_behind_even_with_a_hung_summariser():
     threads, tasks = our_threads(), asyncio.all_tasks()
     summarizer = AsyncFakeModel(delay=3_600)

@@ -9,6 +9,7 @@ from langchain_core.tools import tool
 from langgraph_context import ContextManager
 from tests.support.chats import chat, extends, prose, say, thread, with_middleware, with_nodes
 from tests.support.checker import prompt_size
+from tests.support.embedders import WordEmbeddings
 from tests.support.models import FakeModel, calling, scripted, text_in
 
 FACT = "The spare key is under the blue flowerpot behind the shed."
@@ -70,6 +71,28 @@ def test_recalled_text_is_fixed_through_a_tool_loop_and_gives_way_when_it_must(c
     say(with_middleware(ctx, model, tools=[look]), QUESTION, thread(tenant_id="acme"))
     assert all(extends(later, earlier) for earlier, later in pairwise(model.prompts[:3]))
     assert max(map(prompt_size, model.prompts)) <= 1_800
+
+
+def test_the_last_turns_recalled_text_leaves_a_full_prompt_without_a_compaction(ctx):
+    for number in range(10):
+        ctx.store_memory("acme", "butler", f"Spare key {number} is here: {prose(80, number)}")
+    log = [HumanMessage(f"{prose(700)} {QUESTION}")]
+    first = ctx.compile(log, tenant_id="acme", thread_id="t")
+    log += [AIMessage(prose(500)), HumanMessage("Thanks.")]
+    second = ctx.compile(log, tenant_id="acme", thread_id="t")
+    assert first.token_usage["total"] > 1_300
+    assert second.messages[0].text == log[0].text
+    assert (second.receipt.compacted, second.receipt.notes) == (False, ())
+
+
+def test_a_compaction_embeds_no_sentence_twice(database_url):
+    embeddings, rule = WordEmbeddings(), "Prices go in euros."
+    options = {"embeddings": embeddings, "summarizer": "extractive", "background": False}
+    with ContextManager(window=2_000, database=database_url, **options) as ctx:
+        ctx.store_memory("acme", "butler", FACT)
+        log = [HumanMessage(f"Hello there. {rule}"), AIMessage("Hello."), *chat(14), "Well?"]
+        assert ctx.compile(log, tenant_id="acme").receipt.compacted
+    assert sum(batch.count(rule) for batch in embeddings.batches) == 1
 
 
 def test_a_deleted_memory_is_gone_from_the_next_turn(ctx):

@@ -33,13 +33,13 @@ def test_messages_are_edited_and_removed_by_id_and_the_callers_are_untouched(sto
     given = HumanMessage("one")
     given.id = None
     one, two = store.add_messages("t", [given, "two"])
-    first_seen = store.first_seen("t")[0]
+    _, first_seen = store.first_seen("t")[0]
 
     store.add_messages("t", [pin(one), RemoveMessage(two.id)])
 
     assert given.id is None
     assert store.get_session_messages("t") == [pin(one)]
-    assert store.first_seen("t") == [first_seen]
+    assert store.first_seen("t") == [(pin(one), first_seen)]
     with pytest.raises(InputError, match="cannot be added"):
         store.add_messages("t", [RemoveMessage("unknown")])
 

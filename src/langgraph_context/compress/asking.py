@@ -33,12 +33,17 @@ class Deadline:
     def is_cancelled(self) -> bool:
         return self._cancelled.is_set()
 
+    @property
+    def missed(self) -> str:
+        """What to say once the time is up."""
+        return f"No summary came within {self.seconds:g} s."
+
     def cancel(self) -> None:
         self._cancelled.set()
 
     def check(self) -> None:
         if not self.left:
-            raise TimeoutError(f"No summary came within {self.seconds:g} s.")
+            raise TimeoutError(self.missed)
 
 
 def child_config(parent: RunnableConfig | None) -> RunnableConfig:

@@ -4,16 +4,15 @@ import heapq
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby
+from typing import NamedTuple
 
 from langgraph_context.compress.details import rough_detail_count, template
 from langgraph_context.compress.pasted import attributed_spans
-from langgraph_context.compress.transcript import calls_of, speaker_of
+from langgraph_context.compress.transcript import described_calls, speaker_of
 from langgraph_context.working.log import Entry
 from langgraph_context.working.sentences import sentences
-
-Count = Callable[[str], int]
+from langgraph_context.working.tokens import Count
 
 _LABEL = re.compile(r"(user|assistant|tool|pasted)(?: \([^()\n]{1,64}\))?: ")
 _JSON_PUNCTUATION = str.maketrans("", "", '"{}')
@@ -22,8 +21,7 @@ _SHORTLIST_WEIGHTS = {"summary": 100.0, "user": 1.0, "assistant": 0.5, "tool": 0
 _MAX_MISFITS = 25
 
 
-@dataclass(frozen=True, slots=True)
-class Excerpt:
+class Excerpt(NamedTuple):
     """A sentence and where it came from. An earlier summary's lines have negative positions."""
 
     text: str
@@ -121,7 +119,7 @@ def _from_entries(entries: Sequence[Entry]) -> Iterator[Excerpt]:
                 source = ("user", speaker) if own else ("tool", "pasted")
                 yield Excerpt(entry.text[start:end], *source, position)
         elif entry.role in ("assistant", "tool"):
-            for text in (entry.text, *calls_of(entry)):
+            for text in (entry.text, *described_calls(entry)):
                 for sentence in sentences(_without_json_punctuation(text)):
                     yield Excerpt(sentence, entry.role, speaker, position)
 

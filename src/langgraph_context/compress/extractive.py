@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from langgraph_context.compress.coverage import Coverage
-from langgraph_context.compress.excerpts import Count, choose, excerpts_of, written_within
+from langgraph_context.compress.excerpts import choose, excerpts_of, written_within
 from langgraph_context.compress.importance import (
     Candidate,
     Importance,
@@ -11,6 +11,7 @@ from langgraph_context.compress.importance import (
     scores_of,
 )
 from langgraph_context.working.log import Entry
+from langgraph_context.working.tokens import Count
 
 # A model has already judged its summary's sentences worth keeping.
 _SUMMARY_WORTH = 0.25

@@ -5,6 +5,7 @@ import statistics
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from langgraph_context.compress.cues import cues_in
 from langgraph_context.compress.details import details, template, words
@@ -76,20 +77,23 @@ class DefaultImportance:
     sentences can reach `REQUEST`, and a rule does not fade with age.
 
     With `embed`, the most doubtful sentences are also compared with examples of rules and of
-    chatter. It may return None, as when its model is not loaded yet.
+    chatter. It may return None, as when its model is not loaded yet. Scorers that use one model
+    can share a `meaning`, so that the examples are embedded once.
     """
 
-    def __init__(self, embed: Embed | None = None) -> None:
-        self._meaning = RuleMeaning(embed) if embed else None
+    def __init__(self, embed: Embed | None = None, meaning: RuleMeaning | None = None) -> None:
+        self._embed = embed
+        self._meaning = meaning or RuleMeaning()
 
     def __call__(self, candidates: Sequence[Candidate]) -> list[float]:
-        by_text = {text: cues_in(text) for text in {candidate.text for candidate in candidates}}
-        cues = [by_text[candidate.text] for candidate in candidates]
+        # A conversation repeats itself, so each distinct sentence is read once.
+        cues_of, facts_of = cache(cues_in), cache(_facts_in)
+        cues = [cues_of(candidate.text) for candidate in candidates]
         users = [index for index, candidate in enumerate(candidates) if candidate.role == "user"]
         odds = self._rule_odds([candidates[i] for i in users], [cues[i] for i in users])
         likeness = {index: 1 / (1 + math.exp(-x)) for index, x in zip(users, odds, strict=True)}
         return [
-            _score(candidate, cues[index], likeness.get(index, 0.0))
+            _score(candidate, cues[index], facts_of(candidate.text), likeness.get(index, 0.0))
             for index, candidate in enumerate(candidates)
         ]
 
@@ -103,10 +107,11 @@ class DefaultImportance:
             + (contrasts[index] or lone[index])
             for index, candidate in enumerate(candidates)
         ]
-        if self._meaning:
+        if self._embed:
             doubtful = [index for index, x in enumerate(odds) if _PRIOR <= x < 3]
             doubtful = sorted(doubtful, key=odds.__getitem__, reverse=True)[:_MAX_EMBEDDED]
-            leanings = self._meaning.leanings([candidates[index].text for index in doubtful])
+            texts = [candidates[index].text for index in doubtful]
+            leanings = self._meaning.leanings(texts, self._embed)
             for index, leaning in zip(doubtful, leanings, strict=True):
                 odds[index] += _MEANING_WEIGHT * leaning
         return odds
@@ -131,18 +136,22 @@ def gives_orders(cues: set[str]) -> bool:
     return sum(_CUE_WEIGHTS[kind] for kind in cues & (_ASKING | {"universal"})) > 2
 
 
-def _score(candidate: Candidate, cues: set[str], likeness: float) -> float:
+def _score(candidate: Candidate, cues: set[str], facts: float, likeness: float) -> float:
     if likeness >= RULE:
         return likeness
     if candidate.role == "tool" and gives_orders(cues):
         return 0.0
-    facts = min(1.0, sum(details(candidate.text).values()))
     substance = 0.1 + 0.18 * facts + 0.1 * ("decision" in cues)
     substance *= 0.6 if cues & {"chatter", "question"} else 1.0
     recency = 0.6 + 0.4 * _HALF_WEIGHT_AGE / (_HALF_WEIGHT_AGE + candidate.age)
     if "request" in cues and "chatter" not in cues and candidate.role == "user":
         likeness = max(likeness, (REQUEST + 0.2 * facts) * recency)
     return max(likeness, _ROLE_WEIGHTS.get(candidate.role, 0.0) * substance * recency)
+
+
+def _facts_in(text: str) -> float:
+    """Weigh, from 0 to 1, a sentence's names, numbers and identifiers."""
+    return min(1.0, sum(details(text).values()))
 
 
 def _cue_odds(text: str, cues: set[str]) -> float:
@@ -208,4 +217,4 @@ def _contrast(text: str, cues: set[str], novelty: float) -> float:
 
 def _is_fact(text: str, cues: set[str]) -> bool:
     """A plain statement of fact stands out as a rule does, but its place is in the summary."""
-    return not cues & (_ASKING | {"manner", "universal"}) and sum(details(text).values()) > 0.55
+    return not cues & (_ASKING | {"manner", "universal"}) and _facts_in(text) > 0.55

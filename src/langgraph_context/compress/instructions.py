@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby
+from typing import NamedTuple
 
 from langgraph_context.compress.cues import cues_in
 from langgraph_context.compress.details import template
@@ -27,15 +27,13 @@ _CHATTER = 0.08
 _SHORT_MESSAGE_CHARS = 320
 
 
-@dataclass(frozen=True, slots=True)
-class _Sentence:
+class _Sentence(NamedTuple):
     quote: Quote
     text: str
     score: float
 
 
-@dataclass(frozen=True, slots=True)
-class _Passage:
+class _Passage(NamedTuple):
     """An instruction with the sentences that qualify it, and the sentence at its heart."""
 
     whole: Quote
@@ -88,20 +86,22 @@ def _own_runs(log: Log, position: int) -> Iterator[list[Quote]]:
 
 
 def _scored(log: Log, runs: list[list[Quote]], importance: Importance) -> list[list[_Sentence]]:
-    candidates = [_candidate(log, quote) for run in runs for quote in run]
-    scores = iter(scores_of(candidates, importance))
-    return [[_Sentence(quote, _text(log, quote), next(scores)) for quote in run] for run in runs]
+    candidates = [candidate for run in runs if run for candidate in _candidates(log, run)]
+    texts = (candidate.text for candidate in candidates)
+    scored = zip(texts, scores_of(candidates, importance), strict=True)
+    return [[_Sentence(quote, *next(scored)) for quote in run] for run in runs]
 
 
-def _candidate(log: Log, quote: Quote) -> Candidate:
-    after = quote.position + 1
-    answered = after < len(log) and log[after].role == "assistant"
+def _candidates(log: Log, run: list[Quote]) -> Iterator[Candidate]:
+    position = run[0].position
+    said, age = log[position].text, len(log) - position - 1
+    is_answered = age > 0 and log[position + 1].role == "assistant"
     # An acknowledgement cannot be credited to any one sentence of a long message.
-    is_short = len(log[quote.position].text) <= _SHORT_MESSAGE_CHARS
-    reply = log[after].text if answered and is_short else ""
-    text = _text(log, quote)
-    alone = text == log[quote.position].text.strip()
-    return Candidate(text, "user", quote.position, len(log) - after, reply, alone)
+    reply = log[position + 1].text if is_answered and len(said) <= _SHORT_MESSAGE_CHARS else ""
+    whole = said.strip()
+    for _, start, end in run:
+        text = said[start:end]
+        yield Candidate(text, "user", position, age, reply, alone=text == whole)
 
 
 def _passages(run: list[_Sentence], repeats: Counter[str]) -> Iterator[_Passage]:

@@ -9,7 +9,7 @@ from cachetools import LRUCache
 
 from langgraph_context.compress.asking import Deadline
 from langgraph_context.concurrency import Background
-from langgraph_context.errors import SummaryError
+from langgraph_context.errors import ContextError
 from langgraph_context.events import Event, Events
 from langgraph_context.logs import Logger
 from langgraph_context.scope import Scope
@@ -86,10 +86,8 @@ class SummaryJobs:
         """Call off a thread's jobs, or a whole tenant's, so that they store nothing."""
         with self._lock:
             for job in self._jobs:
-                if job.scope.tenant == scope.tenant and scope.thread_id in (
-                    None,
-                    job.scope.thread_id,
-                ):
+                tenant, thread = job.scope.tenant, job.scope.thread_id
+                if tenant == scope.tenant and scope.thread_id in (None, thread):
                     job.deadline.cancel()
 
     def close(self) -> None:
@@ -112,8 +110,8 @@ class SummaryJobs:
             work(job.deadline, attempts)
         except Exception as error:
             # A provider's error may quote the conversation, so only ours are repeated.
-            ours = isinstance(error, SummaryError) or not job.deadline.left
-            self._fail(job, str(error) if ours and str(error) else f"{type(error).__name__}.")
+            cause = str(error) if isinstance(error, ContextError) else f"{type(error).__name__}."
+            self._fail(job, cause if job.deadline.left else job.deadline.missed)
         finally:
             with self._lock:
                 self._jobs.remove(job)
@@ -124,7 +122,7 @@ class SummaryJobs:
         with self._lock:
             late = [job for job in self._jobs if not job.deadline.left]
         for job in late:
-            self._fail(job, f"No summary came within {self._timeout:g} s.")
+            self._fail(job, job.deadline.missed)
 
     def _fail(self, job: _Job, cause: str) -> None:
         with self._lock:

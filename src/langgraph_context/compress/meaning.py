@@ -57,27 +57,27 @@ _CHATTER = (
 class RuleMeaning:
     """Places sentences on the line from typical chatter to a typical rule."""
 
-    def __init__(self, embed: Embed) -> None:
-        self._embed = embed
+    def __init__(self) -> None:
         self._poles: tuple[Any, Any] | None = None
 
-    def leanings(self, texts: list[str]) -> list[float]:
+    def leanings(self, texts: list[str], embed: Embed) -> list[float]:
         """Return from -1 (chatter) to 1 (a rule) for each text; 0 while there are no embeddings."""
         if texts and self._poles is None:
-            examples = self._unit_vectors([*_RULES, *_CHATTER])
+            examples = _unit_vectors([*_RULES, *_CHATTER], embed)
             if examples is not None:
                 self._poles = examples[: len(_RULES)].mean(0), examples[len(_RULES) :].mean(0)
-        if not texts or self._poles is None or (vectors := self._unit_vectors(texts)) is None:
+        if not texts or self._poles is None or (vectors := _unit_vectors(texts, embed)) is None:
             return [0.0] * len(texts)
         rule, chatter = self._poles
         axis = rule - chatter
         along = (vectors - (rule + chatter) / 2) @ axis / (axis @ axis / 2 + 1e-9)
         return [float(leaning) for leaning in along.clip(-1, 1)]
 
-    def _unit_vectors(self, texts: list[str]) -> Any:
-        import numpy as np
 
-        if (vectors := self._embed(texts)) is None:
-            return None
-        matrix = np.asarray(vectors, dtype=float)
-        return matrix / (np.linalg.norm(matrix, axis=1, keepdims=True) + 1e-9)
+def _unit_vectors(texts: list[str], embed: Embed) -> Any:
+    if (vectors := embed(texts)) is None:
+        return None
+    import numpy as np
+
+    matrix = np.asarray(vectors, dtype=float)
+    return matrix / (np.linalg.norm(matrix, axis=1, keepdims=True) + 1e-9)

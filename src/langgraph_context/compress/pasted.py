@@ -8,12 +8,14 @@ from langgraph_context.patterns import lazy_pattern
 from langgraph_context.working.sentences import Span, sentence_spans
 
 _OPENER = lazy_pattern(
-    r"(?P<fence>```|~~~|\"\"\")"
+    # Within a line nothing opens at a word or at the space before it, which is nearly everywhere.
+    r"(?:(?! ?\w)|^)"
+    r"(?:(?P<fence>```|~~~|\"\"\")"
     r"|(?:^|(?<=[:>] )|(?<=>))[ \t]{0,8}<(?P<tag>[A-Za-z][\w:-]{0,40})(?: [^<>\n]{0,200})?>"
     r"|(?P<line>^(?:>|\$ |➜|\t|    (?![ \t]*+(?:[-*•]|\d+[.)]) )|[{}]|\[[\[{\"]"
     r"| *+\"[^\"\n]{1,60}\":"
     r"|\[?\d{4}-\d\d-\d\d[T ]\d|\[?(?:ERROR|WARN|INFO|DEBUG)|Traceback ))"
-    r"|(?P<lead_in>[:：](?=\s|[^\x00-\x7f])|(?<=\w) [\"“«])",
+    r"|(?P<lead_in>[:：](?=\s|[^\x00-\x7f])|(?<=\w) [\"“«]))",
     re.MULTILINE,
 )
 # Prompts are often written in tags; any other tag is taken to wrap a program's output or a file.

@@ -1,6 +1,6 @@
 """The planner: a pure function from a log and a plan to a plan whose prompt fits."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -34,6 +34,8 @@ _WORTHWHILE = 0.9
 _GROWN = 1.25
 # What the note's wrapper takes.
 _NOTE_TOKENS = 40
+# A plan, and the alternative that is being weighed against it.
+_KEPT_VIEWS = 2
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,7 +57,8 @@ class Planner:
         self._find: FindSummary = no_summary
         self._importance = default_importance
         self._failures: list[str] = []
-        self._rendered: tuple[Plan, View] | None = None
+        # The copies that `using` makes share it.
+        self._rendered: deque[tuple[Plan, View]] = deque(maxlen=_KEPT_VIEWS)
 
     def using(self, find: FindSummary, importance: Importance) -> Self:
         """Return a planner that takes models' summaries from `find`, and scores by `importance`."""
@@ -68,9 +71,12 @@ class Planner:
         return Limits.of(self.log, self.frame, self.settings)
 
     def view(self, plan: Plan) -> View:
-        if self._rendered is None or not self._rendered[0].renders_as(plan):
-            self._rendered = plan, render(self.log, plan, self.frame)
-        return self._rendered[1]
+        for known, view in self._rendered:
+            if known.renders_as(plan):
+                return view
+        view = render(self.log, plan, self.frame)
+        self._rendered.append((plan, view))
+        return view
 
     def size(self, plan: Plan) -> int:
         """Weigh the conversation: all but the system prompt, tools, pins and recalled text."""
@@ -156,10 +162,10 @@ class Planner:
     def within_limit(self, plan: Plan, strategy: Strategy) -> Plan:
         """Make the prompt fit, whatever that takes."""
         log, frame = self.log, self.frame
-        plan = without_excess_recall(log, plan, frame, self.view(plan))
+        plan = without_excess_recall(log, plan, frame.limit, self.view)
         if self.view(plan).total <= frame.limit:
             return plan
-        if (cuts := self._cuts(plan)) and len(cuts) > 1:
+        if len(cuts := self._cuts(plan)) > 1:
             plan = self._cut_at(cuts[-1].position, plan, strategy, self.limits)
         if self.view(plan).total > frame.limit:
             plan = squeezed(log, plan, frame, self.view(plan))
@@ -197,8 +203,7 @@ class Planner:
         cuts = self._cuts(plan)
         position = next((c.position for c in reversed(cuts) if c.tokens_kept >= tail), 0)
         masked = plan.but(masked=max(position, plan.turn.masked))
-        size = render(self.log, masked, self.frame).unrecalled - self.limits.floor
-        return masked if size <= allowed else None
+        return masked if self.size(masked) <= allowed else None
 
     def _cut(self, plan: Plan, strategy: Strategy, limits: Limits) -> Plan:
         foreseen = next((c for c in self._cuts(plan) if c.position == plan.turn.next_cut), None)
@@ -230,7 +235,7 @@ class Planner:
         wanted = max(limits.target - past, limits.least_tail)
         most = max(limits.relieved - past, 2 * limits.least_tail)
         if limits is not self.limits:  # A size that was asked for is a most, not a least.
-            wanted, most = most * 9 // 10, most
+            wanted = most * 9 // 10
         elif recent := self.settings.keep_recent_tokens:
             most = max(most, int(limits.trigger * _WORTHWHILE) - past)
             wanted = min(recent, most)

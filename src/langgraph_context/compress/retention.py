@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from langgraph_context.compress.coverage import Coverage
 from langgraph_context.compress.cues import cues_in
 from langgraph_context.compress.details import details, mentions
-from langgraph_context.compress.excerpts import Count, Excerpt, choose, excerpts_of, written_within
+from langgraph_context.compress.excerpts import Excerpt, choose, excerpts_of, written_within
 from langgraph_context.compress.importance import gives_orders
 from langgraph_context.working.log import Entry
+from langgraph_context.working.tokens import Count
 
 # What the user said, or a summary already held, is missed most. A tool can be asked again.
 _ROLE_WEIGHTS = {"summary": 1.2, "user": 1.0, "assistant": 0.5, "tool": 0.35}
@@ -71,4 +71,4 @@ def _around(excerpt: Excerpt, missing: list[str]) -> Excerpt:
         text = text[: max(text.rfind(" ", end - 30, end), 0) or end] + "…"
     if start > 0:
         text = "…" + text[text.find(" ", start, start + 30) + 1 or start :]
-    return replace(excerpt, text=text)
+    return excerpt._replace(text=text)

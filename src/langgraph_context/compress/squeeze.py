@@ -1,6 +1,6 @@
 """The last resort, when the newest round is too large for the window even on its own."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from langgraph_context.compress.limits import pinned_tokens
@@ -23,17 +23,20 @@ class _Squeeze(NamedTuple):
     request: float
 
 
-def without_excess_recall(log: Log, plan: Plan, frame: Frame, view: View) -> Plan:
+def without_excess_recall(log: Log, plan: Plan, limit: int, view: Callable[[Plan], View]) -> Plan:
     """Drop recalled text, older turns' first, until the conversation has room to grow."""
-    if view.total <= frame.limit or not plan.turn.recalls:
+    if view(plan).total > limit and (spent := plan.spent_recall(log)) is not None:
+        # It could stay only for the cache's sake, which a part of it would not serve.
+        plan = plan.with_recalls({**plan.turn.recalls, spent: ()}, log)
+    if view(plan).total <= limit or not plan.turn.recalls:
         return plan
     # Each drop breaks the cached prefix, so leave enough room that the next is not due at once.
-    allowed = (frame.limit - view.unrecalled) // 2
+    allowed = (limit - view(plan).unrecalled) // 2
     newest = max(plan.turn.recalls)
     items = plan.turn.recalls[newest]
     while True:
         trimmed = plan.with_recalls({newest: items}, log)
-        if not items or render(log, trimmed, frame).tokens_of("recalled") <= allowed:
+        if not items or view(trimmed).tokens_of("recalled") <= allowed:
             return trimmed.but(compacted=True).noting("Recalled text gave way to the conversation.")
         facts = [item for item in items if item.kind == "memory"]
         passages = [item for item in items if item.kind != "memory"]

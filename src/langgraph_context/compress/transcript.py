@@ -1,16 +1,14 @@
 """A conversation as plain text for a summariser, and that text in pieces that fit its window."""
 
-import json
 import math
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
-
-from langchain_core.messages import AIMessage, ToolCall
+from collections.abc import Iterator, Sequence
 
 from langgraph_context.working.log import Entry
-from langgraph_context.working.messages import created_at
+from langgraph_context.working.messages import calls_as_text, calls_of, created_at
 from langgraph_context.working.shorten import whole_text
+from langgraph_context.working.tokens import Count
 
 _WRAPPER = re.compile(r"<(?=\s{0,8}/?\s{0,8}transcript)", re.IGNORECASE)
 _SPEAKER_LIKE = re.compile(
@@ -27,9 +25,9 @@ def speaker_of(entry: Entry) -> str:
     return f"{entry.role} ({name})" if name else entry.role
 
 
-def calls_of(entry: Entry) -> list[str]:
+def described_calls(entry: Entry) -> list[str]:
     """Describe each tool call that a message makes."""
-    return [_describe(call["name"], call["args"]) for call in _calls(entry)]
+    return [f"called {name} {arguments}" for name, arguments in calls_as_text(entry.message)]
 
 
 def blocks_of(entries: Sequence[Entry]) -> list[str]:
@@ -58,7 +56,7 @@ def blocks_of(entries: Sequence[Entry]) -> list[str]:
             blocks.append(f"{heading}{speaker}: {text}")
             day = today or day
         unanswered.clear()
-        for call, described in zip(_calls(entry), calls_of(entry), strict=True):
+        for call, described in zip(calls_of(entry.message), described_calls(entry), strict=True):
             unanswered[call["id"]].append(len(blocks))
             blocks.append(f"{speaker}: {_escaped(described)}")
     return blocks
@@ -69,7 +67,7 @@ def wrapped(text: str) -> str:
     return f"<transcript>\n{_WRAPPER.sub('&lt;', text)}\n</transcript>"
 
 
-def pieces_of(blocks: Sequence[str], size: int, count: Callable[[str], int]) -> list[list[str]]:
+def pieces_of(blocks: Sequence[str], size: int, count: Count) -> list[list[str]]:
     """Group blocks, in order, into pieces of about equal length and at most `size` tokens."""
     parts = [part for block in blocks for part in _split(block, size - 1, count)]
     left = sum(tokens + 1 for _, tokens in parts)
@@ -85,7 +83,7 @@ def pieces_of(blocks: Sequence[str], size: int, count: Callable[[str], int]) -> 
     return pieces
 
 
-def _split(block: str, size: int, count: Callable[[str], int]) -> Iterator[tuple[str, int]]:
+def _split(block: str, size: int, count: Count) -> Iterator[tuple[str, int]]:
     """Yield a block with its size, in parts if it is too large. Each part says whose it is."""
     tokens = count(block)
     if tokens <= size:
@@ -111,14 +109,6 @@ def _break_before(text: str, start: int, end: int) -> int:
         if found >= 0:
             return found + 1
     return max(end, start + 1)
-
-
-def _calls(entry: Entry) -> Sequence[ToolCall]:
-    return entry.message.tool_calls if isinstance(entry.message, AIMessage) else ()
-
-
-def _describe(name: str, arguments: object) -> str:
-    return f"called {name} {json.dumps(arguments, ensure_ascii=False, default=str, skipkeys=True)}"
 
 
 def _escaped(text: str) -> str:

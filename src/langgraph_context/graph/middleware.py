@@ -19,7 +19,7 @@ from langgraph_context.concurrency import run_blocking
 from langgraph_context.graph.commands import answer_in_run
 from langgraph_context.graph.runs import Run, schemas_of, update_for
 from langgraph_context.graph.state import PlanChannel
-from langgraph_context.models.profile import profile_of
+from langgraph_context.models.profile import ModelProfile, profile_of
 from langgraph_context.pipeline.call import Agent
 from langgraph_context.pipeline.generation import Generation
 from langgraph_context.pipeline.steps import Pipeline
@@ -100,7 +100,7 @@ class CommandMiddleware(ContextMiddleware):
         return await run_blocking(self.before_agent, state, runtime)
 
 
-def _profile_of(request: Request) -> Any:
+def _profile_of(request: Request) -> ModelProfile:
     settings = request.model_settings
     return profile_of(request.model.bind(**settings) if settings else request.model)
 
@@ -132,6 +132,6 @@ def _sending(request: Request, prompt: list[BaseMessage], generation: Generation
 def _end(
     request: Request, response: Response, generation: Generation
 ) -> ExtendedModelResponse[Any]:
-    generation.finish(request.messages, response.result)
+    generation.finish(response.result)
     update = update_for(request.state, generation.call)
     return ExtendedModelResponse(model_response=response, command=Command(update=update))

@@ -254,7 +254,7 @@ class _ModelNode(Runnable[Any, Update]):
                 f"The model returned a {type(reply).__name__}, and nodes.call() stores messages. "
                 "For structured output, write a node of your own around nodes.prompt(state)."
             )
-        generation.finish(self._nodes._messages(state), [reply])
+        generation.finish([reply])
         return {self._nodes._messages_key: [reply], **update_for(state, generation.call)}
 
 

@@ -1,6 +1,5 @@
 """The tool with which an agent reads back, page by page, what its prompt only refers to."""
 
-import json
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
@@ -15,6 +14,7 @@ from langgraph_context.models.counting import counter_for
 from langgraph_context.pipeline.steps import Pipeline
 from langgraph_context.working.convert import as_messages
 from langgraph_context.working.log import fingerprint_of
+from langgraph_context.working.messages import calls_as_text
 from langgraph_context.working.plan import Plan
 from langgraph_context.working.shorten import READER_TOOL, largest_fitting, whole_text
 
@@ -69,8 +69,7 @@ def _newest_first(state: Any) -> Iterator[BaseMessage]:
 
 
 def _original(message: BaseMessage) -> str:
-    calls = getattr(message, "tool_calls", ())
-    arguments = (json.dumps(call["args"], ensure_ascii=False, default=str) for call in calls)
+    arguments = (text for _, text in calls_as_text(message))
     return "\n".join(filter(None, [whole_text(message), *arguments]))
 
 

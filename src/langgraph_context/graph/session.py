@@ -208,13 +208,9 @@ class ContextSession:
             self._pipeline.conversations.forget(scope)
         # A restore keeps who said what, and which turns were read for facts. Other threads check
         # what they recall against our checkpointer, and can check no other.
-        if is_kept and (reason == "clear" or not self._is_checkpointed()):
+        if is_kept and (reason == "clear" or tiers.session(scope) is None):
             tiers.memory.erase_thread(scope.tenant, cast(str, scope.thread_id))
         return snapshot
-
-    def _is_checkpointed(self) -> bool:
-        scope, sessions = self._thread.scope, self._pipeline.tiers.sessions
-        return sessions.get_session(scope.thread_id, tenant_id=scope.tenant or None) is not None
 
     def _take(self, state: State, reason: Reason, label: str | None = None) -> Snapshot | None:
         call = self._viewer.open(state)

@@ -16,9 +16,8 @@ from langgraph.channels.base import BaseChannel
 from langgraph.errors import EmptyChannelError
 from langgraph.graph import MessagesState
 
+from langgraph_context.sessions.session import PLAN_KEY as PLAN_KEY
 from langgraph_context.working.plan import PLAN_VERSION, Plan
-
-PLAN_KEY = "context_plan"
 
 Parts = dict[str, Any]
 

@@ -59,20 +59,18 @@ class StoredThread:
         self._tenant = scope.tenant or None
 
     def read(self) -> State:
-        thread, tenant = self.scope.thread_id, self._tenant
-        values = self._store.get_values(thread, tenant_id=tenant, keys=[PLAN_KEY])
-        key = self._given_key
-        messages = self._store.get_session_messages(thread, None, tenant_id=tenant, key=key)
+        parts = self.parts()
+        messages = self._store.get_session_messages(
+            self.scope.thread_id, None, tenant_id=self._tenant, key=self._given_key
+        )
         # A graph without the add_messages reducer may hold dicts, pairs and strings.
         is_converted = all(issubclass(kind, BaseMessage) for kind in set(map(type, messages)))
-        return State(messages if is_converted else as_messages(messages), parts_of(values))
+        return State(messages if is_converted else as_messages(messages), parts)
 
-    def outline(self) -> tuple[int, Parts]:
-        """Return the number of messages and the plans, without reading any message."""
+    def parts(self) -> Parts:
+        """Return the plans, without reading any message."""
         thread, tenant = self.scope.thread_id, self._tenant
-        session = self._store.get_session(thread, tenant_id=tenant)
-        values = self._store.get_values(thread, tenant_id=tenant, keys=[PLAN_KEY])
-        return session.messages if session else 0, parts_of(values)
+        return parts_of(self._store.get_values(thread, tenant_id=tenant, keys=[PLAN_KEY]))
 
     def between(self, start: int, stop: int) -> list[BaseMessage]:
         messages = self._store.get_session_messages(
@@ -87,7 +85,7 @@ class StoredThread:
             return {PLAN_KEY: merged(parts_of(values), change.parts)}
 
         if change.messages is not None:
-            values = plans(self._store.get_values(thread, tenant_id=tenant, keys=[PLAN_KEY]))
+            values = {PLAN_KEY: merged(self.parts(), change.parts)}
             self._store.replace_messages(
                 thread, change.messages, tenant_id=tenant, values=values, key=key
             )

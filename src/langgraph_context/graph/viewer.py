@@ -63,10 +63,14 @@ class Viewer:
 
     def status(self) -> Status:
         pipeline, scope = self._pipeline, self._thread.scope
-        agent, plan, usage, messages, pinned = self._from_the_plan() or self._from_the_log()
+        session = pipeline.tiers.session(scope)
+        figures = self._from_the_plan(session.messages if session else 0) or self._from_the_log()
+        agent, plan, usage, messages, pinned = figures
         turn, settings = plan.turn, pipeline.settings
         writer = pipeline.compactor.summaries.writer_for(agent.callable_model)
         is_stored = pipeline.tiers.has_database and scope.thread_id is not None
+        # A run that is answering a command is unfinished only because it is this one.
+        is_running = isinstance(self._thread, RunningThread)
         return Status(
             thread_id=scope.thread_id,
             model=turn.model,
@@ -81,25 +85,23 @@ class Viewer:
             last_compaction=plan.past.report,
             compression={
                 "strategy": strategy_of(settings.strategy).name,
-                "summarizer": name_of(writer)
-                if writer or not plan.past.author
-                else plan.past.author,
+                "summarizer": (writer is None and plan.past.author) or name_of(writer),
                 **{name: getattr(settings, name) for name in _THRESHOLDS},
             },
             snapshots=pipeline.tiers.sessions.snapshots.count(scope) if is_stored else None,
             gpu=pipeline.gpu.status(agent.model) if agent.may_call else None,
             degraded=turn.degraded,
-            notices=self._notices() if is_stored else (),
+            notices=pipeline.tiers.notices(session, is_running=is_running) if session else (),
         )
 
-    def _from_the_plan(self) -> _Figures | None:
+    def _from_the_plan(self, total: int) -> _Figures | None:
         """On a long stored thread, read only the messages that have come since the last prompt."""
         thread = self._thread.stored if isinstance(self._thread, GraphThread) else self._thread
-        if not isinstance(thread, StoredThread) or thread.key != "messages":
+        if total < _LONG_THREAD or not isinstance(thread, StoredThread) or thread.key != "messages":
             return None
-        total, parts = thread.outline()
+        parts = thread.parts()
         agent, plan = self._agent_and_plan(State([], parts))
-        if total < _LONG_THREAD or plan is None or not 0 < plan.turn.length <= total:
+        if plan is None or not 0 < plan.turn.length <= total:
             return None
         newer = thread.between(plan.turn.length, total)
         usage, pinned = self._usage(agent, plan, newer), sum(map(is_pinned, newer))
@@ -127,11 +129,6 @@ class Viewer:
         counted = sum(counter.message(message) for message in newer if not is_command(message))
         added, usage = int(counted * plan.turn.calibration.ratio), dict(plan.turn.usage)
         return usage | {"session": usage["session"] + added, "total": usage["total"] + added}
-
-    def _notices(self) -> tuple[str, ...]:
-        scope, notices = self._thread.scope, self._pipeline.tiers.notices
-        # A run that is answering a command is unfinished only because it is this one.
-        return notices(scope, is_running=isinstance(self._thread, RunningThread))
 
     def _sized(self, plan: Plan, agent: Agent, parts: Parts) -> Plan:
         most = plan.turn.max_window or plan.turn.window or None

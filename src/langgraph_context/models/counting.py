@@ -12,7 +12,7 @@ from langgraph_context.logs import Logger
 from langgraph_context.models import vocabularies
 from langgraph_context.models.profile import ModelProfile
 from langgraph_context.settings import Settings
-from langgraph_context.working.tokens import TokenCounter, quarter_of_characters
+from langgraph_context.working.tokens import Count, TokenCounter, quarter_of_characters
 
 log = Logger(__name__)
 
@@ -63,31 +63,29 @@ def counter_for(profile: ModelProfile, settings: CountingSettings | None = None)
     )
     with _lock:
         if key not in _counters:
-            count, name, exact = _best_count(profile, settings)
-            _counters[key] = TokenCounter(count, name, multiplier, profile.media, exact), source
+            count, name = _best_count(profile, settings)
+            _counters[key] = TokenCounter(count, name, multiplier, profile.media), source
         return _counters[key][0]
 
 
-def _best_count(
-    profile: ModelProfile, settings: CountingSettings | None
-) -> tuple[vocabularies.Count, str, bool]:
-    """Return a way to count, its name, and whether it is the model's own."""
+def _best_count(profile: ModelProfile, settings: CountingSettings | None) -> tuple[Count, str]:
+    """Return a way to count, and its name."""
     if settings and settings.counter:
-        return settings.counter, "custom", True
+        return settings.counter, "custom"
     if settings and settings.tokenizer is not None:
         name = settings.tokenizer if isinstance(settings.tokenizer, str) else "custom"
-        return vocabularies.chosen(settings.tokenizer), name, True
+        return vocabularies.chosen(settings.tokenizer), name
     try:
         if profile.tokenizer and (count := vocabularies.bundled(profile.tokenizer)):
-            return count, profile.tokenizer, True
+            return count, profile.tokenizer
         if count := vocabularies.already_downloaded(profile.name):
-            return count, profile.name, True
+            return count, profile.name
     except (ImportError, OSError, ValueError) as error:
         log.warning("tokenizer_unusable", model=profile.name, error=type(error).__name__)
     try:
         if count := vocabularies.bundled(_STAND_IN):
-            return count, _STAND_IN, False
+            return count, _STAND_IN
     except (ImportError, OSError, ValueError) as error:
         log.warning("tokenizer_unusable", tokenizer=_STAND_IN, error=type(error).__name__)
     log.warning("counting_by_characters", remedy="reinstall litellm and tiktoken")
-    return quarter_of_characters, "characters/4", False
+    return quarter_of_characters, "characters/4"

@@ -4,13 +4,12 @@ import functools
 import os
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from langgraph_context.errors import ConfigurationError
 from langgraph_context.models.catalogue import litellm_file
-
-Count = Callable[[str], int]
+from langgraph_context.working.tokens import Count
 
 #: Files in litellm's wheel. tiktoken's go by the names that they have in its cache.
 _BUNDLED = {

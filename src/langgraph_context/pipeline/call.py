@@ -73,7 +73,7 @@ class Call:
 
     @property
     def planner(self) -> Planner:
-        """The planner for the budget now in force. It remembers the latest view."""
+        """The planner for the budget now in force. It remembers the latest views."""
         if self._planner is None or self._planner.frame.limit != self.plan.turn.limit:
             self._planner = Planner(self.log, self._frame(), self.settings)
         return self._planner

@@ -3,8 +3,10 @@
 import time
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
+from functools import partial
 
 from langgraph_context.compress.importance import DefaultImportance
+from langgraph_context.compress.meaning import RuleMeaning
 from langgraph_context.compress.planner import Demand
 from langgraph_context.compress.recap import Summary
 from langgraph_context.compress.strategies import Summarize
@@ -27,7 +29,7 @@ class Compactor:
         self._tiers = tiers
         self._events = events
         self._background = background
-        self._importance = DefaultImportance(tiers.embed_quickly)
+        self._meaning = RuleMeaning()
 
     def compress(
         self, call: Call, demand: Demand | None = None, *, fast: bool = False, wait: bool = False
@@ -89,11 +91,9 @@ class Compactor:
 
     def planned(self, call: Call, demand: Demand | None = None) -> Plan:
         """Return the plan after a compaction. This calls no summariser and stores nothing."""
-
-        def find(cut: int, ceiling: int) -> Summary | None:
-            return self._find(call, cut, ceiling)
-
-        planner = call.planner.using(find, self._importance)
+        embed = partial(self._tiers.embed_quickly, call.scope.tenant)
+        importance = DefaultImportance(embed, self._meaning)
+        planner = call.planner.using(partial(self._find, call), importance)
         return planner.fit(call.plan, demand).degrading(*call.plan.turn.degraded)
 
     def _catch_up(self, call: Call, *, fast: bool, wait: bool) -> None:

@@ -72,9 +72,11 @@ class Conversations:
     def agent_of(self, scope: Scope, key: str) -> Agent | None:
         """Return the agent as it last ran on this thread, if that was in this process."""
         with self._lock:
-            for (tenant, thread, *_), known in reversed(list(self._cache.items())):
-                if (tenant, thread) == (scope.tenant, scope.thread_id) and key in known.plans:
-                    return known.plans[key][0]
+            # Reading a value counts as a use, so other threads' are left alone.
+            own = [each for each in self._cache if each[:2] == (scope.tenant, scope.thread_id)]
+            for each in reversed(own):
+                if pair := self._cache[each].plans.get(key):
+                    return pair[0]
         return None
 
     def forget(self, scope: Scope) -> None:

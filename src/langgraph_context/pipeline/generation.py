@@ -14,7 +14,7 @@ from langgraph_context.pipeline.call import Call
 from langgraph_context.pipeline.retrieval import index_key
 from langgraph_context.pipeline.sizing import after_overflow
 from langgraph_context.pipeline.steps import Pipeline
-from langgraph_context.working.messages import has_thinking
+from langgraph_context.working.messages import calls_of, has_thinking
 from langgraph_context.working.receipt import WorkingContext
 
 T = TypeVar("T")
@@ -62,17 +62,15 @@ class Generation:
         window = turn.max_window or turn.window
         return self._pipeline.gpu.configure(self.call.agent.model, model, window)
 
-    def finish(self, messages: Sequence[Any], replies: Sequence[BaseMessage]) -> None:
+    def finish(self, replies: Sequence[BaseMessage]) -> None:
         """Take note of the replies, and index them for the user's other threads."""
         pipeline, call = self._pipeline, self.call
         if not replies:
             return
         pipeline.take_note(call, replies[0], unsaved=replies)
-        is_final = not getattr(replies[0], "tool_calls", None)
+        is_final = not calls_of(replies[0])
         if is_final and pipeline.tiers.has_database and call.scope.thread_id is not None:
-            log, _ = pipeline.conversations.read(
-                call.scope, [*messages, *replies], call.log.counter
-            )
+            log = call.log.extended(replies)
             causes = pipeline.tiers.memory.recaller.observe(call.scope, log, index_key(call))
             call.plan = call.plan.degrading(*causes)
         pipeline.conversations.remember(call.scope, call.opening, call.agent, call.plan)

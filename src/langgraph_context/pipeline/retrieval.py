@@ -75,13 +75,10 @@ def _without_spent_recalls(call: Call, request: int) -> Plan:
     which it rode is written to the cache once more.
     """
     plan, log, planner = call.plan, call.log, call.planner
-    recalls = plan.turn.recalls
-    if not recalls:
+    if (last := plan.spent_recall(log)) is None:
         return plan
-    last = max(recalls)
-    if any(log[at].role == "user" for at in range(last + 1, min(request, plan.turn.length))):
-        return plan  # That was settled when the next turn began.
-    without = plan.with_recalls({at: items for at, items in recalls.items() if at != last}, log)
+    recalls = plan.turn.recalls
+    without = plan.with_recalls({**recalls, last: ()}, log)
     # Text from elsewhere may be deleted at any time, and must not linger.
     if any(item.position is None for item in recalls[last]):
         return without

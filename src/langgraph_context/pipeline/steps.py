@@ -207,7 +207,8 @@ class Pipeline:
             call.plan = call.plan.but(calibration=turn.calibration.observed(turn.sent, exact))
             if exact > turn.budget and call.plan.turn.limit >= turn.sent:
                 call.plan = call.plan.but(learned_limit=turn.sent * turn.budget // exact - 1)
-            work = self.render(call)
+            if call.plan.turn != turn:
+                work = self.render(call)
             if exact <= turn.budget:
                 break
         return work

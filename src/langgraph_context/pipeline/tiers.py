@@ -12,6 +12,7 @@ from langgraph_context.ageing.levels import Aged
 from langgraph_context.errors import ConfigurationError, ContextError, InputError
 from langgraph_context.pipeline.call import Call
 from langgraph_context.scope import Scope
+from langgraph_context.sessions.session import Session
 from langgraph_context.sessions.store import SessionStore
 from langgraph_context.working.convert import as_messages
 
@@ -78,39 +79,40 @@ class Tiers:
             return None
         return [m for value in values.values() for m in _messages_in(value)] if any_key else []
 
+    def session(self, scope: Scope) -> Session | None:
+        """Return a thread's session, or None if our checkpointer does not know it."""
+        if self._sessions is None or scope.thread_id is None:
+            return None
+        return self._sessions.get_session(scope.thread_id, tenant_id=scope.tenant or None)
+
     def owner(self, scope: Scope) -> Scope | None:
         """Add a stored thread's user and agent to its scope. None: unknown, or several users."""
-        sessions, tenant_id = self.sessions, scope.tenant or None
-        session = sessions.get_session(scope.thread_id, tenant_id=tenant_id)
-        if session is None or len(sessions.users(scope.thread_id, tenant_id=tenant_id)) > 1:
+        if (session := self.session(scope)) is None:
+            return None
+        if len(self.sessions.users(session.thread_id, tenant_id=session.tenant_id)) > 1:
             return None
         return replace(scope, user_id=session.user_id, agent_id=session.agent_id)
 
-    def notices(self, scope: Scope, *, is_running: bool) -> tuple[str, ...]:
+    def notices(self, session: Session, *, is_running: bool) -> tuple[str, ...]:
         """Return what a stored thread's user should be told."""
-        sessions, tenant_id = self.sessions, scope.tenant or None
-        if (session := sessions.get_session(scope.thread_id, tenant_id=tenant_id)) is None:
-            return ()
         notices = []
         if aged := Aged.of(session.marks):
             level = aged.level.replace("_", " ")
             notices.append(f"This thread was aged to its {level}. The archive has it whole.")
         if session.status == "unfinished" and not is_running:
-            recovery = sessions.recovery(scope.thread_id, tenant_id=tenant_id)
+            recovery = self.sessions.recovery(session.thread_id, tenant_id=session.tenant_id)
             notices += [recovery.message] if recovery else []
         return tuple(notices)
 
     def first_seen(self, tenant: str, thread_id: str) -> dict[str, datetime]:
         """Return when each of a thread's messages was first stored, by its id."""
-        messages = self.thread_messages(tenant, thread_id) or []
-        times = self.sessions.first_seen(thread_id, tenant_id=tenant or None) if messages else []
+        pairs = self.sessions.first_seen(thread_id, tenant_id=tenant or None)
         # A state without the `add_messages` reducer may hold dicts and pairs, which have no id.
-        pairs = zip(messages, times, strict=False)
         return {m.id: time for m, time in pairs if isinstance(m, BaseMessage) and m.id}
 
-    def embed_quickly(self, texts: Sequence[str]) -> Any:
+    def embed_quickly(self, tenant: str, texts: Sequence[str]) -> Any:
         """Embed, if an embedder is at hand and quick. Otherwise return None."""
-        return self._memory.embed_quickly(texts) if self._memory else None
+        return self._memory.embed_quickly(texts, tenant) if self._memory else None
 
     def snapshot(
         self,

@@ -10,6 +10,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, fields, replace
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -148,12 +149,12 @@ def _messages(compiled: Compiled, quotes: Mapping[str, Part]) -> Iterator[Part]:
         position = pieces[0].position if len(pieces) == 1 else None
         entry = None if position is None else compiled.log.entries[position]
         if entry and entry.message is message:
-            content = _Content(message, pieces)
+            content = partial(_content, message, pieces)
             if "receipt" not in entry.memo:
                 entry.memo["receipt"] = _part(content()).digest
-            yield Part(entry.memo["receipt"], content.__call__)
+            yield Part(entry.memo["receipt"], content)
             continue
-        encoded = _Content(message, pieces)()
+        encoded = _content(message, pieces)
         if any(piece.form == "recalled" for piece in pieces):
             # The longest first, since one line may end with another.
             for line in sorted(quotes, key=len, reverse=True):
@@ -161,14 +162,10 @@ def _messages(compiled: Compiled, quotes: Mapping[str, Part]) -> Iterator[Part]:
         yield _part(encoded)
 
 
-class _Content(NamedTuple):
-    message: BaseMessage
-    pieces: Sequence[Piece]
-
-    def __call__(self) -> str:
-        data = {name: value for name, value in vars(self.message).items() if name not in _UNSENT}
-        origins = [(piece.form, piece.position, piece.tokens) for piece in self.pieces]
-        return as_json([self.message.type, data, origins])
+def _content(message: BaseMessage, pieces: Sequence[Piece]) -> str:
+    data = {name: value for name, value in vars(message).items() if name not in _UNSENT}
+    origins = [(piece.form, piece.position, piece.tokens) for piece in pieces]
+    return as_json([message.type, data, origins])
 
 
 def _as_merged(pieces: Sequence[Piece]) -> Iterator[list[Piece]]:

@@ -13,7 +13,7 @@ from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
-from langgraph_context.working.messages import copy_data
+from langgraph_context.working.messages import containers_of, copy_message
 
 DIGEST_BYTES = 16
 
@@ -21,7 +21,6 @@ DIGEST_BYTES = 16
 state_of = attrgetter("__class__", "__dict__", "__pydantic_extra__")
 
 _IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None), datetime, date, UUID})
-_set = object.__setattr__
 
 # It only ever dumps, so its pickles are never loaded.
 _CANONICAL = JsonPlusSerializer(pickle_fallback=True)
@@ -71,8 +70,7 @@ class Body:
     def loaded(cls, digest: bytes, kind: str, blob: bytes, value: object) -> Self:
         if not isinstance(value, BaseMessage) or not _is_plain_message(value):
             return cls(digest, kind, blob, None, ())
-        containers = (name for name, item in vars(value).items() if type(item) in (dict, list))
-        return cls(digest, kind, blob, value, tuple(containers))
+        return cls(digest, kind, blob, value, tuple(containers_of(value)))
 
     @property
     def state(self) -> object:
@@ -80,20 +78,9 @@ class Body:
 
     def value(self, serde: SerializerProtocol) -> Any:
         """Return the message, as a copy whose edits reach nothing else."""
-        original = self.original
-        if original is None:
+        if self.original is None:
             return serde.loads_typed((self.type, self.blob))
-        # This runs for each message of each turn, and takes a third of `model_copy`'s time.
-        fields = original.__dict__.copy()
-        for name in self.containers:
-            item = fields[name]
-            fields[name] = copy_data(item) if item else item.copy()
-        copy = object.__new__(type(original))
-        _set(copy, "__dict__", fields)
-        _set(copy, "__pydantic_fields_set__", original.__pydantic_fields_set__.copy())
-        _set(copy, "__pydantic_extra__", copy_data(original.__pydantic_extra__))
-        _set(copy, "__pydantic_private__", None)
-        return copy
+        return copy_message(self.original, self.containers)
 
 
 def checksum_of(digest: bytes, kind: str, blob: bytes) -> int:
@@ -134,7 +121,7 @@ def _is_plain_message(message: BaseMessage) -> bool:
 
 
 def _is_plain(value: Any) -> bool:
-    """Say whether `copy_data` copies all of a value that could be edited."""
+    """Say whether `copy_message` copies all of a value that could be edited."""
     if type(value) is dict:
         return all(map(_is_plain, value.values()))
     if type(value) is list:

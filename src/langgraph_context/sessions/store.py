@@ -129,10 +129,11 @@ class SessionStore:
 
     def first_seen(
         self, thread_id: object, *, tenant_id: object = None, key: str | None = None
-    ) -> list[datetime]:
-        """Return when each of the thread's messages was first stored."""
+    ) -> list[tuple[Any, datetime]]:
+        """Return each of the thread's messages with the time when it was first stored."""
         thread = self._thread(thread_id, tenant_id)
-        return state.first_seen(thread, state.messages(thread, checkpoints.read(thread), key))
+        messages = state.messages(thread, checkpoints.read(thread), key)
+        return list(zip(messages, state.first_seen(thread, messages), strict=True))
 
     def get_session(self, thread_id: object, *, tenant_id: object = None) -> Session | None:
         return catalogue.find(self._thread(thread_id, tenant_id))

@@ -1,6 +1,5 @@
 """The frame: what a prompt holds besides the conversation, and the room that this leaves."""
 
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -12,7 +11,7 @@ from langgraph_context.errors import BudgetError, InputError
 from langgraph_context.working.convert import as_items, as_messages
 from langgraph_context.working.dialect import Dialect
 from langgraph_context.working.log import Entry, Log
-from langgraph_context.working.messages import text_of
+from langgraph_context.working.messages import as_text, text_of
 from langgraph_context.working.repair import merged, without_blanks
 from langgraph_context.working.shorten import READER_TOOL, shortened
 
@@ -57,10 +56,7 @@ def with_task(messages: object, task: Task | None) -> tuple[list[Any], bool, str
         raise InputError(f"task is a {type(task).__name__}. Give a string or a dict.")
     details = dict(task) if isinstance(task, Mapping) else {"description": task}
     description = str(details.pop("description", None) or "")
-    lines = [
-        f"{name}: {v if isinstance(v, str) else json.dumps(v, ensure_ascii=False, default=str)}"
-        for name, v in details.items()
-    ]
+    lines = [f"{name}: {as_text(value)}" for name, value in details.items()]
     text = "\n".join(filter(None, [description, *lines]))
     if not text.strip():
         return items, False, None

@@ -1,12 +1,12 @@
 """The values that a later tool call may need: ids, codes, paths, addresses and dates."""
 
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from langgraph_context.patterns import lazy_pattern
 from langgraph_context.working.log import Entry
+from langgraph_context.working.messages import calls_as_text
 from langgraph_context.working.sentences import UNSPACED
 
 MAX_IDENTIFIER_CHARS = 200
@@ -144,8 +144,8 @@ def _mentions(entry: Entry) -> Iterator[tuple[str, str]]:
         return
     for value in identifiers(entry.text):
         yield entry.role, value
-    for call in getattr(entry.message, "tool_calls", ()):
-        for value in identifiers(json.dumps(call["args"], ensure_ascii=False, default=str)):
+    for _, arguments in calls_as_text(entry.message):
+        for value in identifiers(arguments):
             yield "call", value
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from langgraph_context.textfiles import MAX_NESTING
+from langgraph_context.working.messages import calls_of
 
 #: Characters of text, attachments and tool calls.
 MAX_MESSAGE_SIZE = 64_000_000
@@ -18,7 +19,7 @@ _VALUE_SIZE = 16
 
 def check_limits(message: BaseMessage) -> None:
     """Raise a `ValueError` that names the limit which a message is over, and the remedy."""
-    said = [message.content, getattr(message, "tool_calls", None)]
+    said = [message.content, calls_of(message)]
     if _size(said, MAX_MESSAGE_SIZE) > MAX_MESSAGE_SIZE:
         raise ValueError(
             f"it holds more than {MAX_MESSAGE_SIZE:,} characters, the limit; "

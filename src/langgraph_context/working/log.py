@@ -11,6 +11,7 @@ from langchain_core.messages import BaseMessage
 
 from langgraph_context.working.convert import as_items, expand
 from langgraph_context.working.messages import (
+    calls_of,
     copy_data,
     copy_message,
     is_command,
@@ -32,7 +33,7 @@ def digest_of(*parts: object) -> str:
 
 def fingerprint_of(message: BaseMessage) -> str:
     """Identify what a message says. Ids and metadata are left out: they change on a re-send."""
-    calls = [(call["name"], call["args"]) for call in getattr(message, "tool_calls", ())]
+    calls = [(call["name"], call["args"]) for call in calls_of(message)]
     try:
         return digest_of(message.type, message.name, message.content, calls)
     except TypeError:  # keys of mixed types cannot be sorted
@@ -84,12 +85,17 @@ class Log(Sequence[Entry]):
         unchanged = self._unchanged(items)
         if unchanged == len(items) == len(self._seen):
             return self
+        return self._continued(unchanged, items[unchanged:])
 
+    def extended(self, items: Sequence[Any]) -> Self:
+        """Return this log with more messages at its end."""
+        return self._continued(len(self._seen), items)
+
+    def _continued(self, unchanged: int, items: Sequence[Any]) -> Self:
         seen, lengths = self._seen[:unchanged], self._lengths[:unchanged]
         start = lengths[-1] if lengths else 0
         entries = list(self.entries[:start])
-        for index in range(unchanged, len(items)):
-            item = items[index]
+        for index, item in enumerate(items, unchanged):
             converted = expand(item, index)
             for message in converted:
                 entries.append(self._entry(message, entries[-1] if entries else None))

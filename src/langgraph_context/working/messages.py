@@ -1,10 +1,11 @@
 """Reading and marking single messages."""
 
 import json
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall
 
 M = TypeVar("M", bound=BaseMessage)
 Block = str | dict[str, Any]
@@ -13,9 +14,10 @@ Block = str | dict[str, Any]
 PINNED = "context_pinned"
 COMMAND = "context_command"
 
-_PYDANTIC_SLOTS = ("__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
+THINKING_BLOCKS = frozenset({"thinking", "redacted_thinking", "reasoning", "reasoning_content"})
 _TEXT_BLOCKS = frozenset({"text", "input_text", "output_text"})
-_THINKING_BLOCKS = frozenset({"thinking", "redacted_thinking", "reasoning", "reasoning_content"})
+
+_set = object.__setattr__
 
 
 def blocks_of(message: BaseMessage) -> list[Block]:
@@ -37,7 +39,7 @@ def is_thinking(block: Block) -> bool:
         return False
     # LangChain's standard format wraps the kinds that it has no name for.
     inner = block.get("value") if block.get("type") == "non_standard" else block
-    return isinstance(inner, dict) and inner.get("type") in _THINKING_BLOCKS
+    return isinstance(inner, dict) and inner.get("type") in THINKING_BLOCKS
 
 
 def has_thinking(message: BaseMessage) -> bool:
@@ -59,12 +61,24 @@ def role_of(message: BaseMessage) -> str:
     return {"human": "user", "ai": "assistant"}.get(message.type, message.type)
 
 
+def calls_of(message: BaseMessage) -> Sequence[ToolCall]:
+    """Return the tool calls of a message of any role."""
+    return message.tool_calls if isinstance(message, AIMessage) else ()
+
+
 def calls_as_text(message: BaseMessage) -> list[tuple[str, str]]:
     """Return each tool call's name, and its arguments as JSON."""
-    return [
-        (call["name"], json.dumps(call["args"], ensure_ascii=False, default=str, skipkeys=True))
-        for call in getattr(message, "tool_calls", ())
-    ]
+    return [(call["name"], as_text(call["args"])) for call in calls_of(message)]
+
+
+def as_text(value: object) -> str:
+    """Return a string as it is, and anything else as JSON where that is possible."""
+    if isinstance(value, str):
+        return value
+    try:
+        return json.dumps(value, ensure_ascii=False, default=str)
+    except (TypeError, ValueError):  # Keys that JSON cannot hold, or a cycle.
+        return repr(value)
 
 
 def created_at(message: BaseMessage) -> datetime | None:
@@ -92,14 +106,27 @@ def copy_data(value: Any) -> Any:
     return value
 
 
-def copy_message(message: M) -> M:
-    """Return a copy that no edit of the original can reach."""
-    # Pydantic's own copy takes three times as long, and every prompt copies all of its messages.
+def containers_of(message: BaseMessage) -> list[str]:
+    """Name the fields that could be edited in place."""
+    return [name for name, value in vars(message).items() if type(value) in (dict, list)]
+
+
+def copy_message(message: M, containers: Iterable[str] | None = None) -> M:
+    """Return a copy that no edit of the original can reach.
+
+    A caller that copies one message again and again can keep its `containers`.
+    """
+    # Pydantic's own copy takes three times as long, and each turn copies its whole thread.
+    fields = message.__dict__.copy()
+    for name in containers or containers_of(message):
+        value = fields[name]
+        fields[name] = copy_data(value) if value else value.copy()
+    extra, private = message.__pydantic_extra__, message.__pydantic_private__
     copy = object.__new__(type(message))
-    object.__setattr__(copy, "__dict__", copy_data(message.__dict__))
-    for slot in _PYDANTIC_SLOTS:
-        value = getattr(message, slot)
-        object.__setattr__(copy, slot, None if value is None else value.copy())
+    _set(copy, "__dict__", fields)
+    _set(copy, "__pydantic_fields_set__", message.__pydantic_fields_set__.copy())
+    _set(copy, "__pydantic_extra__", {} if extra == {} else copy_data(extra))
+    _set(copy, "__pydantic_private__", None if private is None else private.copy())
     return copy
 
 

@@ -175,6 +175,13 @@ class Plan:
             return plan.without_thinking(min(changed), len(log))
         return plan
 
+    def spent_recall(self, log: Log) -> int | None:
+        """Return where the last prompt's turn has its recalled text, if a new turn has begun."""
+        turn, request = self.turn, log.newest("user") or 0
+        if not turn.recalls or not (last := max(turn.recalls)) < turn.length <= request:
+            return None
+        return None if any(entry.role == "user" for entry in log[last + 1 : turn.length]) else last
+
     def before(self, position: int, log: Log) -> Self:
         """Forget the messages from `position` on, such as a task that the log will not hold."""
         turn = self.turn

@@ -11,7 +11,14 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolCall
 from langgraph_context.working.convert import CALL_BLOCKS
 from langgraph_context.working.dialect import Dialect
 from langgraph_context.working.log import digest_of
-from langgraph_context.working.messages import Block, M, block_text, blocks_of, is_thinking
+from langgraph_context.working.messages import (
+    Block,
+    M,
+    block_text,
+    blocks_of,
+    calls_of,
+    is_thinking,
+)
 
 NO_OUTPUT = "(no output)"
 NO_RESULT = "(no result: this call was interrupted or never ran)"
@@ -61,7 +68,7 @@ def without_blanks(message: M) -> M:
 
 def is_empty(message: BaseMessage) -> bool:
     """Say whether a message without blanks has nothing to send. Thinking cannot stand alone."""
-    return not getattr(message, "tool_calls", None) and all(map(is_thinking, blocks_of(message)))
+    return not calls_of(message) and all(map(is_thinking, blocks_of(message)))
 
 
 def without_thinking(message: M) -> M:

@@ -1,6 +1,5 @@
 """Smaller forms of a message: its head and tail, or a placeholder. Both say what is missing."""
 
-import json
 from collections.abc import Callable
 from typing import Any
 
@@ -9,9 +8,16 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langgraph_context.working.identifiers import likeliest_identifiers
 from langgraph_context.working.log import Entry
 from langgraph_context.working.media import media_of
-from langgraph_context.working.messages import Block, block_text, blocks_of, is_thinking, text_of
+from langgraph_context.working.messages import (
+    Block,
+    as_text,
+    block_text,
+    blocks_of,
+    is_thinking,
+    text_of,
+)
 from langgraph_context.working.repair import with_calls, with_content
-from langgraph_context.working.tokens import TokenCounter
+from langgraph_context.working.tokens import Count, TokenCounter
 
 #: The tool with which an agent reads an original back.
 READER_TOOL = "read_original"
@@ -23,8 +29,6 @@ _IDENTIFIER_SHARE = 0.2
 _MAX_IDENTIFIER_TOKENS = 120
 # Generous, so that a first guess at a slice is rarely too short and never huge.
 _MAX_CHARACTERS_PER_TOKEN = 8
-
-Count = Callable[[str], int]
 
 
 def largest_fitting(build: Callable[[int], str], most: int, limit: int, count: Count) -> str:
@@ -76,11 +80,11 @@ def _text_in(block: Block) -> str | None:
         return text
     source = block.get("source")
     if isinstance(source, dict) and source.get("type") in ("text", "content"):
-        return _as_text(source.get("data") or source.get("content") or "")
+        return as_text(source.get("data") or source.get("content") or "")
     if isinstance(text := block.get("text"), str):
         return text
     is_data = block.get("type") in _DATA_BLOCKS and "cachePoint" not in block
-    return _as_text(block) if is_data and not media_of(block) else None
+    return as_text(block) if is_data and not media_of(block) else None
 
 
 def shortened(entry: Entry, limit: int, counter: TokenCounter, *, readable: bool) -> BaseMessage:
@@ -91,8 +95,8 @@ def shortened(entry: Entry, limit: int, counter: TokenCounter, *, readable: bool
         message = _with_short_arguments(message, limit // 2, counter.text, how_to_read)
 
     # A reply's blocks go back to their provider as they came.
-    as_text = block_text if isinstance(message, AIMessage) else _text_in
-    others = [block for block in blocks_of(message) if as_text(block) is None]
+    text_in = block_text if isinstance(message, AIMessage) else _text_in
+    others = [block for block in blocks_of(message) if text_in(block) is None]
     text = whole_text(message)
     if counter.message(with_content(message, others)) > limit * 0.8:
         # Media cannot be cut, so it goes whole, newest last.
@@ -136,7 +140,7 @@ def _how_to_read(entry: Entry, readable: bool) -> str:
 
 
 def _with_short_arguments(message: AIMessage, limit: int, count: Count, note: str) -> AIMessage:
-    values = [_as_text(value) for call in message.tool_calls for value in call["args"].values()]
+    values = [as_text(value) for call in message.tool_calls for value in call["args"].values()]
     fair_share = limit // max(1, len(values))
     large = sum(count(value) > fair_share for value in values)
     if sum(map(count, values)) <= limit:
@@ -145,7 +149,7 @@ def _with_short_arguments(message: AIMessage, limit: int, count: Count, note: st
     allowance = max(40, limit // (large + 1))
 
     def short(value: Any) -> Any:
-        text = _as_text(value)
+        text = as_text(value)
         fits = count(text) <= allowance
         return value if fits else head_and_tail(text, allowance, count, how_to_read=note)
 
@@ -153,7 +157,3 @@ def _with_short_arguments(message: AIMessage, limit: int, count: Count, note: st
     for call in calls:
         call["args"] = {name: short(value) for name, value in call["args"].items()}
     return with_calls(message, calls)
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

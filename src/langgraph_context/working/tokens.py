@@ -1,6 +1,5 @@
 """Token counts for text, messages of every shape and tool schemas."""
 
-import json
 import math
 import re
 import threading
@@ -11,6 +10,10 @@ from cachetools import LRUCache
 from langchain_core.messages import AIMessage, BaseMessage
 
 from langgraph_context.working.media import MediaRules, media_of
+from langgraph_context.working.messages import THINKING_BLOCKS, as_text
+
+#: Gives a text's size in tokens.
+Count = Callable[[str], int]
 
 _MESSAGE_OVERHEAD = 4  # Three tokens of framing and the role.
 _NAME_OVERHEAD = 1
@@ -22,7 +25,6 @@ _ENCRYPTED_CHARACTERS_PER_TOKEN = 6
 _CALL_BLOCKS = frozenset(
     {"tool_use", "tool_call", "tool_call_chunk", "invalid_tool_call", "function_call"}
 )
-_THINKING_BLOCKS = frozenset({"thinking", "redacted_thinking", "reasoning", "reasoning_content"})
 _TEXT_BLOCKS = frozenset({"text", "input_text", "output_text", "summary_text", "reasoning_text"})
 _NEVER_READ = frozenset({"type", "id", "index", "signature", "extras", "cache_control"})
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -37,20 +39,18 @@ class TokenCounter:
     """Counts with one tokenizer, from any thread.
 
     Counts are cached under a hash of what was counted, so an edited message is counted again and
-    the cache holds no text. `exact` says that the tokenizer is the model's own.
+    the cache holds no text.
     """
 
     def __init__(
         self,
-        count: Callable[[str], int],
+        count: Count,
         name: str,
         multiplier: float = 1.0,
         media: MediaRules | None = None,
-        exact: bool = False,
     ) -> None:
         self.name = name
         self.multiplier = multiplier
-        self.exact = exact
         self.is_fallback = count is quarter_of_characters
         self.reply_overhead = self._scaled(_REPLY_OVERHEAD)
         self._count = count
@@ -75,7 +75,7 @@ class TokenCounter:
 
     def tools(self, schemas: Sequence[Mapping[str, Any]]) -> int:
         """Count OpenAI-style tool schemas."""
-        return self._scaled(sum(self._text(_as_json(schema)) for schema in schemas))
+        return self._scaled(sum(self._text(as_text(schema)) for schema in schemas))
 
     def _scaled(self, tokens: int) -> int:
         if self.multiplier == 1:
@@ -110,7 +110,7 @@ class TokenCounter:
             calls = [extra["function_call"]]
         tokens = sum(map(self._call, calls))
         tokens += sum(self._content(b) for b in blocks if _type(b) not in _CALL_BLOCKS)
-        if extra and not any(_type(block) in _THINKING_BLOCKS for block in blocks):
+        if extra and not any(_type(block) in THINKING_BLOCKS for block in blocks):
             tokens += self._content(extra.get("thinking_blocks") or extra.get("reasoning_content"))
         return tokens
 
@@ -119,7 +119,7 @@ class TokenCounter:
         return (
             _CALL_OVERHEAD
             + self._text(str(call.get("name") or ""))
-            + self._text(arguments if isinstance(arguments, str) else _as_json(arguments))
+            + self._text(as_text(arguments))
         )
 
     def _content(self, content: object) -> int:
@@ -135,7 +135,7 @@ class TokenCounter:
         kind = _type(block)
         if kind in _TEXT_BLOCKS or (kind == "text-plain" and "text" in block):
             return self._content(block.get("text"))
-        if kind in _THINKING_BLOCKS:
+        if kind in THINKING_BLOCKS:
             return self._thinking(block)
         if kind == "tool_result":
             return _MESSAGE_OVERHEAD + self._content(block.get("content"))
@@ -149,7 +149,7 @@ class TokenCounter:
         if media := media_of(block):
             key = (media.kind, hash(media.payload), media.mime_type, media.low_detail)
             return self._cached(key, lambda: self._media.tokens(media, self._text))
-        return self._text(_as_json({k: v for k, v in block.items() if k not in _NEVER_READ}))
+        return self._text(as_text({k: v for k, v in block.items() if k not in _NEVER_READ}))
 
     def _thinking(self, block: Mapping[str, Any]) -> int:
         if isinstance(inner := block.get("reasoning_content"), Mapping):
@@ -163,10 +163,3 @@ class TokenCounter:
 
 def _type(block: object) -> str:
     return str(block.get("type")) if isinstance(block, Mapping) else ""
-
-
-def _as_json(value: object) -> str:
-    try:
-        return json.dumps(value, ensure_ascii=False, default=str)
-    except (TypeError, ValueError):  # Keys that JSON cannot hold, or a cycle.
-        return repr(value)
