@@ -1,9 +1,5 @@
-"""What the library costs: a compile, a whole turn, an import, the event loop and memory.
+"""What the library costs: a compile, a whole turn, an import, the event loop and memory."""
 
-Run as `python -m benchmarks.speed [--quick] [--only NAME ...]`.
-"""
-
-import argparse
 import asyncio
 import gc
 import os
@@ -23,14 +19,12 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 
+from benchmarks import plots
 from benchmarks.filler import fact, small_talk
-from benchmarks.grids import table
 from langgraph_context import ContextManager, GuardSettings
 from langgraph_context.gpu.geometry import Geometry
 from langgraph_context.postgres.embedded import EmbeddedServer
 from tests.support.checker import tokenizer
-
-__all__ = ["measure", "table"]
 
 SYSTEM = "You are a helpful assistant."
 
@@ -155,18 +149,16 @@ def whole_turn(url, quick):
     return {f"A turn at turn {turns:,}": rows}
 
 
-def importing(folder, quick):
-    environment = os.environ | {
-        "PYTHONDONTWRITEBYTECODE": "",
-        "PYTHONPYCACHEPREFIX": f"{folder}/bytecode",
-    }
+def importing(quick):
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    manager = "from langgraph_context import ContextManager"
     statements = {
         "`import langgraph_context`": "import langgraph_context",
-        "`ContextManager`": "from langgraph_context import ContextManager",
+        "`ContextManager`": manager,
         "every public name": "from langgraph_context import *",
-        "and a manager with its middleware": (
-            "from langgraph_context import *; "
-            "ContextManager(database='postgresql://localhost/none').middleware()"
+        "making a manager and its middleware": f"{manager}; ContextManager().middleware()",
+        "the same with a database": (
+            f"{manager}; ContextManager(database='postgresql://localhost/none').middleware()"
         ),
     }
     rows = {}
@@ -175,7 +167,7 @@ def importing(folder, quick):
         # The first run writes the bytecode, as an installation would have.
         _, *runs = (
             subprocess.check_output(command, text=True, env=environment).split()
-            for _ in range(2 if quick else 6)
+            for _ in range(2 if quick else 10)
         )
         rows[name] = {
             "median ms": round(statistics.median(float(run[0]) for run in runs) * 1000),
@@ -193,11 +185,12 @@ async def event_loop(url, quick):
             )
             await agent.ainvoke({"messages": text}, config)
 
-    async def watch(gaps):
+    async def watch(gaps, busy):
         while True:
-            start = time.perf_counter()
+            start, used = time.perf_counter(), time.thread_time()
             await asyncio.sleep(0.001)
             gaps.append((time.perf_counter() - start) * 1000 - 1)
+            busy.append((time.thread_time() - used) * 1000)
 
     rows = {}
     async with guarded(url) as ctx, AsyncPostgresSaver.from_conn_string(url) as saver:
@@ -207,8 +200,8 @@ async def event_loop(url, quick):
             # As servers do after start-up. A full collection of the imports would stall any loop.
             gc.collect()
             gc.freeze()
-            gaps = []
-            watcher = asyncio.create_task(watch(gaps))
+            gaps, busy = [], []
+            watcher = asyncio.create_task(watch(gaps, busy))
             for thread in range(1, 2 if quick else 4):
                 await converse(agent, thread, 100)
             watcher.cancel()
@@ -218,6 +211,7 @@ async def event_loop(url, quick):
                 "longest ms": round(max(gaps), 1),
                 "over 20 ms": sum(gap > 20 for gap in gaps),
                 "samples": len(gaps),
+                "longest work on the loop itself, ms": round(max(busy), 1),
             }
     return {"Event loop's delay": rows}
 
@@ -243,24 +237,27 @@ def memory(url, quick):
     return {f"Turns across {threads:,} threads": rows}
 
 
-def measure(quick=False, only=()):
-    with tempfile.TemporaryDirectory() as folder, EmbeddedServer(Path(folder)) as server:
-        parts = {
-            "compile": lambda: compiling(quick),
-            "import": lambda: importing(folder, quick),
-            "turn": lambda: whole_turn(server.start(), quick),
-            "loop": lambda: asyncio.run(event_loop(server.start(), quick)),
-            "memory": lambda: memory(server.start(), quick),
-        }
-        chosen = (part for name, part in parts.items() if name in only or not only)
-        return {title: rows for part in chosen for title, rows in part().items()}
+def plot_memory(results, path):
+    ((title, rows),) = results.items()
+    points = {turns.replace(",", ""): row["resident MB"] for turns, row in rows.items()}
+    with plots.figure(path) as (axes,):
+        series = {"langgraph-context": points}
+        plots.lines(axes, series, title="Resident memory", xlabel=title.lower(), ylabel="MB")
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument(
-        "--only", nargs="+", choices=["compile", "import", "turn", "loop", "memory"]
-    )
-    arguments = parser.parse_args()
-    print(table(measure(arguments.quick, arguments.only or ())))
+def on_a_server(part):
+    def measure(quick):
+        with tempfile.TemporaryDirectory() as folder, EmbeddedServer(Path(folder)) as server:
+            return part(server.start(), quick)
+
+    return measure
+
+
+PARTS = {
+    "compile": compiling,
+    "import": importing,
+    "turn": on_a_server(whole_turn),
+    "loop": on_a_server(lambda url, quick: asyncio.run(event_loop(url, quick))),
+    "memory": on_a_server(memory),
+}
+PLOTS = {"memory": plot_memory}

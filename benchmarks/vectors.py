@@ -1,18 +1,18 @@
 """Vector search among many tenants, beside `AsyncPostgresStore`: the true top 10, and its time."""
 
-import argparse
 import asyncio
-import json
 import statistics
 import tempfile
 import time
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 
 import numpy as np
 from langchain_core.embeddings import Embeddings
 from langgraph.store.base import PutOp
 from langgraph.store.postgres import AsyncPostgresStore
 
+from benchmarks import plots
 from langgraph_context.memory.entry import MemoryEntry
 from langgraph_context.memory.settings import MemorySettings
 from langgraph_context.memory.tier import MemoryTier
@@ -168,6 +168,13 @@ def measure(quick: bool = False) -> dict:
     return {"memories": total, "questions": len(corpus.questions), "rows": rows}
 
 
+def reaching(results: dict) -> list[dict]:
+    """Return the rows of the peer's fastest set-up that finds enough for every tenant."""
+    setups = [[row for row in results["rows"] if row["setup"] == name] for name in PEER_SETUPS]
+    enough = [rows for rows in setups if all(r["peer"]["recall"] >= WANTED_RECALL for r in rows)]
+    return min(enough, key=lambda rows: sum(row["peer"]["ms"] for row in rows))
+
+
 def table(results: dict) -> str:
     lines = [
         "| peer's set-up | tenant's rows | peer: top 10 found | peer, ms | ours: found | ours, ms "
@@ -177,8 +184,9 @@ def table(results: dict) -> str:
     for row in results["rows"]:
         peer, ours = row["peer"], row["ours"]
         ratio = f"{peer['ms'] / ours['ms']:.1f}" if peer["recall"] >= WANTED_RECALL else ""
+        setup = f"**{row['setup']}**" if row in reaching(results) else row["setup"]
         lines.append(
-            f"| {row['setup']} | {row['rows']:,} | {peer['recall']:.1%} | {peer['ms']:.1f} "
+            f"| {setup} | {row['rows']:,} | {peer['recall']:.1%} | {peer['ms']:.1f} "
             f"| {ours['recall']:.1%} | {ours['ms']:.1f} | {ratio} |"
         )
     hybrid = (
@@ -187,10 +195,21 @@ def table(results: dict) -> str:
     return "\n".join([*lines, "", f"Ours with words as well, the default: {', '.join(hybrid)}."])
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--json", action="store_true")
-    args = parser.parse_args()
-    measured = measure(args.quick)
-    print(json.dumps(measured, indent=2) if args.json else table(measured))
+def plot(results: dict, path: Path) -> None:
+    tuned = reaching(results)
+    untuned = [row for row in results["rows"] if row["setup"] == "HNSW, defaults"]
+    contestants = {
+        "langgraph-context": (tuned, "ours"),
+        f"AsyncPostgresStore ({tuned[0]['setup']})": (tuned, "peer"),
+        "AsyncPostgresStore (HNSW, defaults)": (untuned, "peer"),
+    }
+
+    def series(key: str, unit: float) -> dict:
+        return {
+            name: {f"{row['rows']:,} rows": row[side][key] * unit for row in rows}
+            for name, (rows, side) in contestants.items()
+        }
+
+    with plots.figure(path, 2) as (found, speed):
+        plots.bars(found, series("recall", 100), title="The true top 10 found", ylabel="%")
+        plots.bars(speed, series("ms", 1), title="A search's time", ylabel="ms", form="{:.1f}")

@@ -178,3 +178,9 @@ async def test_the_async_twins_share_the_data(memory):
     memory_id = await memory.astore(fact("Tea"))
     assert contents(await memory.asearch("acme", "tea")) == ["Tea"]
     assert await memory.adelete(memory_id, "acme") is True
+
+
+def test_a_time_that_could_not_be_read_back_is_refused(memory):
+    with pytest.raises(InputError, match="created_at is in the year 1"):
+        memory.store(fact("apples", created_at=datetime.min))
+    assert memory.list_by_tenant("acme") == []

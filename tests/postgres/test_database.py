@@ -7,6 +7,7 @@ from langgraph_context.errors import ConfigurationError, StorageError
 from langgraph_context.postgres import migrations
 from langgraph_context.postgres.connections import connect
 from langgraph_context.postgres.database import SQL, Database
+from langgraph_context.postgres.text import literal
 from langgraph_context.sessions.checkpointer import Checkpointer
 from langgraph_context.sessions.store import SessionStore
 from tests.support.echoes import chat, say
@@ -119,3 +120,39 @@ def test_a_thread_that_is_locked_holds_up_no_other(database):
     with database.transaction("") as conn:
         conn.execute("SELECT FROM sessions FOR UPDATE")
         assert say(graph, "hi", "free") == ["hi", "re: hi"]
+
+
+def test_a_read_reaches_one_tenant_and_leaves_no_setting_behind(ordinary_database):
+    for tenant in ("acme", "globex"):
+        say(chat(Checkpointer(ordinary_database)), "hi", "t", tenant)
+    query = "SELECT tenant_id, current_setting('enable_sort') FROM sessions"
+
+    # Often enough for the server to keep the plan.
+    for tenant in ["acme", "globex"] * 10:
+        rows = ordinary_database.read(tenant, query, {}, {"enable_sort": "off"})
+        assert rows == [(tenant, "off")]
+    assert ordinary_database.read("acme", query, {}) == [("acme", "on")]
+    assert ordinary_database.call("SELECT count(*) FROM langgraph_context.sessions", {}) == (0,)
+
+
+def test_a_repeated_read_is_prepared_and_outlives_its_connection(database_url):
+    prepared = "SELECT 1 FROM pg_prepared_statements WHERE statement = 'SELECT 42'"
+    with Database(database_url, pool_size=1) as database, connect(database_url) as admin:
+        for _ in range(2):
+            assert [database.read("acme", "SELECT 42", {}) for _ in range(4)] == [[(42,)]] * 4
+            assert database.read("acme", prepared, {}) == [(1,)]
+            assert admin.execute(END_OUR_CONNECTIONS).rowcount == 1
+
+
+def test_a_read_that_fails_leaves_its_connection_usable(database_url):
+    with Database(database_url, pool_size=1) as database:
+        with pytest.raises(StorageError, match="statement timeout"):
+            database.read("acme", "SELECT pg_sleep(60)", {}, {"statement_timeout": "10"})
+        assert database.read("acme", "SELECT 42", {}) == [(42,)]
+
+
+@pytest.mark.parametrize("conforming", ["on", "off"])
+def test_a_literal_is_its_text_whatever_it_holds(database, conforming):
+    settings = {"standard_conforming_strings": conforming}
+    for text in ("o'hara", "\\", "\\'; --", "%s %(a)s 100%", "%41", "{x} $1", "租户\n😀", ""):
+        assert database.read(text, f"SELECT {literal(text)}::text", {}, settings) == [(text,)]

@@ -9,9 +9,12 @@ from pathlib import Path
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
+from langgraph_context.memory.entry import MemoryEntry
+from langgraph_context.memory.tier import MemoryTier
 from langgraph_context.postgres.database import Database
 from langgraph_context.sessions.store import SessionStore
 from tests.support.echoes import chat, config, texts
+from tests.support.embedders import WordEmbeddings
 
 pytestmark = pytest.mark.system
 
@@ -83,3 +86,15 @@ async def test_set_up_and_twenty_threads_work_through_a_transaction_pooler(poole
         for tenant in range(20):
             saved = texts(SessionStore(database).get_session_messages("t", tenant_id=tenant))
             assert saved[1::2] == [f"re: {tenant} {turn}" for turn in range(6)]
+
+
+async def test_repeated_searches_work_through_a_transaction_pooler(pooled_url):
+    async def search(tenant):
+        await memory.astore(MemoryEntry(tenant_id=tenant, content=f"the code of {tenant}"))
+        return {e.content for _ in range(10) for e in await memory.asearch(tenant, "code")}
+
+    with Database(pooled_url) as database:
+        memory = MemoryTier(database, WordEmbeddings(), background=False).memory
+        found = await asyncio.gather(*(search(f"t{number}") for number in range(8)))
+
+    assert found == [{f"the code of t{number}"} for number in range(8)]

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from datetime import MAXYEAR, MINYEAR, UTC, datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +51,6 @@ def read_file(path: str | Path, **defaults: Any) -> list[Row]:
         for at, value in _memories_in(record.value):
             try:
                 row = load(value, **defaults)
-                _check_years(row.entry)
                 _check_same(found.get(row.entry.memory_id, row).entry, row.entry)
             except InputError as error:
                 which = f"memory {at[-1] + 1}: " if at else ""
@@ -151,13 +150,6 @@ def _check_tenant(named: object, tenant_id: object) -> None:
             f"This memory is of tenant {named!r:.40}, which is not the one being imported into. "
             "Import each tenant's memories under that tenant, or remove the field."
         )
-
-
-def _check_years(entry: MemoryEntry) -> None:
-    """Go and .NET write year 1 for no time. In some zones it is stored, and then cannot be read."""
-    for name in _TIMES:
-        if (year := getattr(entry, name).year) in (MINYEAR, MAXYEAR):
-            raise InputError(f"{name} is in the year {year}. Give the real time, or leave it out.")
 
 
 def _check_same(first: MemoryEntry, second: MemoryEntry) -> None:

@@ -6,7 +6,7 @@ import unicodedata
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from typing import Any, NamedTuple
 
 from langgraph_context.errors import InputError
@@ -75,8 +75,8 @@ def checked(row: Row) -> Row:
         user_id=optional_id(entry.user_id, "user_id"),
         agent_id=optional_id(entry.agent_id, "agent_id"),
         superseded_by=optional_id(entry.superseded_by, "superseded_by"),
-        created_at=zoned(entry.created_at, "created_at"),
-        updated_at=zoned(entry.updated_at, "updated_at"),
+        created_at=_storable_time(entry.created_at, "created_at"),
+        updated_at=_storable_time(entry.updated_at, "updated_at"),
     )
     return row._replace(entry=cleaned)
 
@@ -164,6 +164,14 @@ def plain_form(text: str) -> str:
 
 def digest(*parts: object) -> bytes:
     return hashlib.blake2b(json.dumps(parts).encode(), digest_size=16).digest()
+
+
+def _storable_time(given: object, name: str) -> datetime:
+    """Go and .NET write year 1 for no time. In some zones it is stored, and then cannot be read."""
+    time = zoned(given, name)
+    if time.year in (MINYEAR, MAXYEAR):
+        raise InputError(f"{name} is in the year {time.year}. Give the real time, or leave it out.")
+    return time
 
 
 def _values(tenant: str, row: Row) -> dict[str, Any]:

@@ -9,9 +9,7 @@ from cachetools import LRUCache
 from langgraph_context.events import Events
 from langgraph_context.gpu.monitor import Monitor
 from langgraph_context.gpu.pools.in_process import InProcessPool, runs_in_process
-from langgraph_context.gpu.pools.ollama import OllamaPool
 from langgraph_context.gpu.pools.pool import Pool
-from langgraph_context.gpu.pools.served import ServedPool
 from langgraph_context.gpu.reservations import Ledger
 from langgraph_context.gpu.servers.endpoint import endpoint_of
 from langgraph_context.gpu.settings import GuardSettings
@@ -46,6 +44,9 @@ class Pools:
             if endpoint is None:
                 pool: Pool = InProcessPool(model, settings, self._monitor, self._ledger)
             else:
+                from langgraph_context.gpu.pools.ollama import OllamaPool
+                from langgraph_context.gpu.pools.served import ServedPool
+
                 kind = OllamaPool if endpoint.takes_num_ctx else ServedPool
                 pool = kind(endpoint, settings, self._monitor, self._events)
             self._pools[key] = pool
