@@ -113,7 +113,7 @@ class Database:
     ) -> list[tuple[Any, ...]]:
         """Return the rows of one query, which can reach only this tenant's, in one round trip.
 
-        The server's `settings` hold for this query alone. If the text is repeated, its plan is kept,
+        The server's `settings` hold for this query alone. The plan of a repeated text is kept,
         so write into it any value on which the plan should depend.
         """
 
