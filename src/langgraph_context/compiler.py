@@ -58,9 +58,9 @@ class WorkingContextCompiler:
         """Compile a prompt. Memories are entries, dicts with `content` or strings, best first."""
         model = self._size.model
         items, ends_on_task, _ = with_task(session_messages or (), task)
-        if isinstance(relevant_memories, str | dict):
-            relevant_memories = [relevant_memories]
-        memories = [_as_recalled(memory) for memory in relevant_memories or ()]
+        given = relevant_memories or ()
+        is_one = isinstance(given, str | dict) or not isinstance(given, Iterable)
+        memories = [_as_recalled(memory) for memory in ([given] if is_one else given)]
         log = Log.of(items, counter_for(model, self._counting))
         if memories and log.newest("user") is None:
             # Memories ride on a user's message, and the prompt would have got this one anyway.

@@ -1,8 +1,11 @@
+from functools import partial
+
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langgraph_context import BudgetError, ContextManager, WorkingContextCompiler, pin
+from langgraph_context import BudgetError, ContextManager, MemoryEntry, WorkingContextCompiler, pin
 from langgraph_context.errors import ConfigurationError, InputError
 from tests.support.chats import chat, prose, talk, with_middleware
 from tests.support.checker import prompt_size, violations
@@ -164,3 +167,17 @@ def test_the_compiler_shows_memories_before_the_user_has_spoken(log, memories):
     prompt = compiler.compile("Be brief.", log, memories, {}).messages
     assert "Likes tea." in prompt[-1].text
     assert violations(prompt) == []
+
+
+@pytest.mark.parametrize("one", [prose, tool(prose), {"name": "look", "parameters": {}}])
+def test_one_tool_in_place_of_a_list_is_refused_as_that(one):
+    ctx, compiler = ContextManager(), WorkingContextCompiler()
+    for use in (partial(ctx.compile, "Hi."), partial(compiler.compile, "", "Hi."), ctx.nodes):
+        with pytest.raises(InputError, match="Give a list of tools"):
+            use(tools=one)
+
+
+def test_the_compiler_takes_one_memory_as_it_takes_a_list():
+    memory = MemoryEntry(tenant_id="acme", agent_id="butler", content="The key is in the shed.")
+    work = WorkingContextCompiler().compile("Be brief.", "Where is the key?", memory)
+    assert [item.text for item in work.receipt.recalled] == ["The key is in the shed."]

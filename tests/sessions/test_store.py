@@ -197,3 +197,21 @@ def test_a_message_added_while_a_run_resumes_is_not_lost_to_it(store, saver):
     with pytest.raises(ConflictError):
         graph.invoke(Command(resume="x"), config())
     assert texts(store.get_session_messages("t")) == ["ask", "by the way"]
+
+
+def test_a_message_that_the_serializer_refuses_is_an_input_error_and_stores_nothing(store):
+    message = HumanMessage("one", additional_kwargs={"handle": object()})
+    for write in (store.add_messages, store.replace_messages):
+        with pytest.raises(InputError, match="cannot be stored"):
+            write("t", [message])
+    assert store.get_session("t") is None
+
+
+def test_arguments_of_the_wrong_type_are_refused_by_name(store):
+    store.add_messages("t", ["one"])
+    with pytest.raises(ConfigurationError, match="idle_since is 'last week'"):
+        store.list_sessions(idle_since="last week")
+    with pytest.raises(ConfigurationError, match="limit is True"):
+        store.list_sessions(limit=True)
+    with pytest.raises(InputError, match="The label is a"):
+        store.take_snapshot("t", label=7)

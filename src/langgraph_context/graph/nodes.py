@@ -29,7 +29,7 @@ from langgraph_context.pipeline.call import Agent, Call
 from langgraph_context.pipeline.generation import Generation
 from langgraph_context.pipeline.steps import Pipeline
 from langgraph_context.working.breakpoints import count_markers
-from langgraph_context.working.frame import as_system
+from langgraph_context.working.frame import as_system, as_tools
 from langgraph_context.working.log import digest_of
 from langgraph_context.working.receipt import WorkingContext
 
@@ -76,7 +76,7 @@ class Nodes:
         commands: bool,
     ) -> None:
         self._pipeline = pipeline
-        self._tools = list(tools or ())
+        self._tools = as_tools(tools)
         self._messages_key = messages_key
         self._require_tenant = require_tenant
         self._commands = commands

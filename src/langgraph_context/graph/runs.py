@@ -14,7 +14,7 @@ from langgraph_context.graph.state import PLAN_KEY, Parts, plan_in, plan_update,
 from langgraph_context.pipeline.call import Agent, Call, SavedAs
 from langgraph_context.pipeline.steps import Pipeline
 from langgraph_context.scope import Scope
-from langgraph_context.working.frame import tool_schemas
+from langgraph_context.working.frame import as_tools, tool_schemas
 
 # An entry holds its tool, so that no other object can take the id in its key.
 _schemas: LRUCache[tuple[int, object], tuple[object, dict[str, Any]]] = LRUCache(1024)
@@ -81,7 +81,7 @@ def update_for(state: Any, call: Call) -> dict[str, Any]:
 
 def schemas_of(tools: Iterable[Any] | None) -> tuple[dict[str, Any], ...]:
     """Return tools' schemas. Deriving one takes milliseconds, so those of objects are kept."""
-    return tuple(map(_schema_of, tools or ()))
+    return tuple(map(_schema_of, as_tools(tools)))
 
 
 def _schema_of(tool: Any) -> dict[str, Any]:

@@ -25,7 +25,7 @@ def add(
         with thread.locked() as session:
             key = key or session.messages_key
             merged = _merged(state.messages(thread, checkpoints.read(thread), key), added)
-            state.update(thread, {key: merged}, key=key, user_id=user_id, agent_id=agent_id)
+            _update(thread, {key: merged}, key=key, user_id=user_id, agent_id=agent_id)
     return added
 
 
@@ -34,7 +34,7 @@ def replace(
 ) -> None:
     with thread.locked() as session:
         key = key or session.messages_key
-        state.update(thread, {**(values or {}), key: messages}, key=key, drop_tasks=True)
+        _update(thread, {**(values or {}), key: messages}, key=key, drop_tasks=True)
 
 
 def rewrite(
@@ -55,6 +55,15 @@ def rewrite(
         catalogue.backdate(thread, session.created_at, session.last_active, title=session.title)
         catalogue.mark(thread, marks)
     return True
+
+
+def _update(thread: Thread, changes: Mapping[str, Any], **options: Any) -> None:
+    try:
+        state.update(thread, changes, **options)
+    except TypeError as error:
+        raise InputError(
+            f"A value cannot be stored ({error}). Keep to plain data, or give a serde that can."
+        ) from error
 
 
 def _converted(messages: object) -> list[BaseMessage]:

@@ -106,6 +106,8 @@ class SnapshotStore:
     ) -> Snapshot | None:
         if reason not in REASONS:
             raise ConfigurationError(f"{reason!r} is no reason. Give one of {', '.join(REASONS)}.")
+        if not isinstance(label, str | None):
+            raise InputError(f"The label is a {type(label).__name__}. Give a string.")
         if label and len(label) > MAX_LABEL_LENGTH:
             raise InputError(f"The label is over {MAX_LABEL_LENGTH} characters. Shorten it.")
         if reason != "manual" and reason not in self.settings.automatic:

@@ -153,6 +153,8 @@ class SessionStore:
     ) -> list[Session]:
         """Return sessions, most recently active first. `after` is the last of the page before."""
         _check_counts(limit=limit)
+        if not isinstance(idle_since, datetime | None):
+            raise ConfigurationError(f"idle_since is {idle_since!r}. Give a datetime, or None.")
         return catalogue.page(
             self._storage,
             self._tenant(tenant_id),
@@ -322,7 +324,7 @@ class SessionStore:
 
 def _check_counts(**counts: int | None) -> None:
     for name, count in counts.items():
-        if count is not None and (not isinstance(count, int) or count < 0):
+        if count is not None and (type(count) is not int or count < 0):
             raise ConfigurationError(f"{name} is {count!r}. Give a whole number from 0, or None.")
 
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from pydantic import BaseModel
 
 from langgraph_context.errors import BudgetError, InputError
 from langgraph_context.working.convert import as_items, as_messages
@@ -21,10 +22,19 @@ Task = str | Mapping[str, Any]
 _LATE_SYSTEM_SHARE = 0.25
 
 
+def as_tools(tools: object) -> list[Any]:
+    """Return the tools as a list. One tool alone is refused, though some can be iterated."""
+    if tools is None:
+        return []
+    if not isinstance(tools, Iterable) or isinstance(tools, str | Mapping | BaseModel):
+        raise InputError(f"tools is a {type(tools).__name__}. Give a list of tools.")
+    return list(tools)
+
+
 def tool_schemas(tools: Iterable[Any] | None) -> tuple[dict[str, Any], ...]:
     """Return OpenAI-style schemas. A dict in no known style, a provider's own tool, stays as is."""
     schemas = []
-    for tool in tools or ():
+    for tool in as_tools(tools):
         try:
             schemas.append(convert_to_openai_tool(tool))
         except (ValueError, KeyError, TypeError) as error:
