@@ -8,6 +8,7 @@ from langgraph_context.errors import ConfigurationError, EmbeddingError
 from langgraph_context.events import Events
 from langgraph_context.memory.embedder import Embedder
 from langgraph_context.memory.jobs import Job
+from langgraph_context.memory.local_model import LocalEmbeddings
 from tests.memory.talk import chatter, contents, fact, recall, recalled
 from tests.support.embedders import WordEmbeddings
 
@@ -167,3 +168,17 @@ def test_a_litellm_name_reaches_its_provider(open_tier, monkeypatch, name):
         best = memory.search("acme", "apples", mode="vector")[0]
         server.shutdown()
     assert (best.content, round(best.score, 2)) == ("apples", 1)
+
+
+def test_a_question_is_embedded_once_for_the_search_and_the_index(open_tier, local_model):
+    class Counted(LocalEmbeddings):
+        def embed_query(self, text):
+            embedded.append(text)
+            return local_model.embed_query(text)
+
+    embedded, question = [], "What is the locker code?"
+    tier = open_tier(Counted())
+    tier.memory.store(fact("The locker code is 4821"))
+
+    assert "4821" in recalled(tier, [], question)
+    assert embedded.count(question) == 1

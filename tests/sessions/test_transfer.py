@@ -116,6 +116,8 @@ def test_an_existing_session_is_replaced_only_when_told(store, document):
     ("change", "error", "cause"),
     [
         ({"version": 2}, InputError, "format version 2.*Upgrade"),
+        ({"version": "1"}, InputError, "format version '1'.*Export it again"),
+        ({"Snapshots": []}, InputError, "field 'Snapshots', which would be lost"),
         ({"format": "other"}, InputError, "not one exported session"),
         ({"messages": []}, CorruptionError, "does not match its checksum"),
     ],

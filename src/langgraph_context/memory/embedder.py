@@ -24,7 +24,7 @@ _REQUEST_BYTES = 100_000
 # A longer text is embedded as the mean of its passages, since models cut or refuse long ones.
 _WHOLE_BYTES = 1200
 _MOST_PASSAGES = 16
-_CACHE_BYTES = 32 * 2**20
+_CACHE_BYTES = 8 * 2**20
 _LOADING_SECONDS = 6.0
 
 # Questions and their answers. Pairs show how alike a model finds related texts; the rest of the
@@ -77,7 +77,11 @@ class Embedder:
             self._traits = self._measure()
         return self._traits
 
-    def query(self, text: str) -> Vector:
+    def query(self, text: str, tenant: str | None = None) -> Vector:
+        """Embed a query. Give its tenant if the text is about to be embedded as a document too."""
+        # Another's model may treat queries differently, as e5 and Gemini do.
+        if tenant is not None and isinstance(self._model, LocalEmbeddings | HostedEmbeddings):
+            return self.documents([text], tenant)[0]
         embed = self._model.embed_query
         return _mean(self._ask(lambda pieces: list(map(embed, pieces)), _pieces(text)))
 

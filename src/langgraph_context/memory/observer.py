@@ -4,8 +4,7 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
-from cachetools import LRUCache
-
+from langgraph_context.caches import ThreadCache
 from langgraph_context.memory.jobs import Job, Jobs
 from langgraph_context.memory.passages import embeddable
 from langgraph_context.memory.settings import MemorySettings
@@ -14,8 +13,6 @@ from langgraph_context.memory.thread_index import ThreadIndex
 from langgraph_context.memory.turns import TurnTable
 from langgraph_context.scope import Scope
 from langgraph_context.working.log import Log
-
-_CACHE_BYTES = 128 * 2**20
 
 
 class Observer:
@@ -32,8 +29,8 @@ class Observer:
         self._space = space
         self._jobs = jobs
         self._settings = settings
-        self._indexes: LRUCache[tuple[str, str | None, str], ThreadIndex] = LRUCache(
-            _CACHE_BYTES, lambda index: min(index.size, _CACHE_BYTES // 2)
+        self._indexes: ThreadCache[tuple[str, str | None, str], ThreadIndex] = ThreadCache(
+            lambda index: index.size, rereadable=table is not None
         )
         self._lock = threading.Lock()
 

@@ -98,7 +98,7 @@ class Recaller:
         key: str = "",
     ) -> Recall:
         """Return what the query needs and the prompt lacks. By default it is the newest turn."""
-        degraded = list(self.observe(scope, log, key))
+        degraded: list[str] = []
         hidden, room = hidden or Hidden(), min(room, self._settings.max_tokens)
         queries = _queries(log, query) if self._settings.recall and room >= _LEAST_ROOM else []
         has_past = bool(hidden.cut or hidden.shortened)
@@ -108,13 +108,16 @@ class Recaller:
 
         elsewhere = self._elsewhere
         sources = (queries and elsewhere and stored(lambda: elsewhere.sources(scope))) or []
-        if not queries or not (sources or has_past):
+        by_vector = bool(sources) or self._observer.embeds(scope)
+        needed = queries if sources or has_past else []
+        questions = [self._asked(each, scope.tenant, by_vector, degraded) for each in needed]
+        # After the query, whose vector then serves the turn's own passage too.
+        degraded += self.observe(scope, log, key)
+        if not questions:
             return Recall(degraded=tuple(degraded))
 
         if not queries[0].asks:
             room = min(room, max(_REMARK_ROOM, room // 4))
-        by_vector = bool(sources) or self._observer.embeds(scope)
-        questions = [self._asked(each, by_vector, degraded) for each in queries]
         generation = questions[0].embedded.generation if questions[0].embedded else None
         if has_past and self._observer.stores(scope):
             stored(lambda: self._observer.load(scope, log, key, generation))
@@ -128,10 +131,10 @@ class Recaller:
             stored(lambda: elsewhere.note_recalled(scope.tenant, threads))
         return Recall(items, tokens, tuple(dict.fromkeys(degraded)))
 
-    def _asked(self, query: Query, by_vector: bool, degraded: list[str]) -> Asked:
+    def _asked(self, query: Query, tenant: str, by_vector: bool, degraded: list[str]) -> Asked:
         try:
             if by_vector:
-                embedded = self._space.query(query.text, self._timeout)
+                embedded = self._space.query(query.text, self._timeout, tenant)
                 traits = self._space.embedder.traits()
                 return Asked(query, embedded, traits, self._settings.min_similarity)
         except Exception as error:

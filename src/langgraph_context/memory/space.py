@@ -88,9 +88,10 @@ class VectorSpace:
         self._confirmed = (0.0, 0)
         return self.generation()
 
-    def query(self, text: str, timeout: float | None) -> Embedded:
+    def query(self, text: str, timeout: float | None, tenant: str | None = None) -> Embedded:
         def embed() -> Embedded:
-            return Embedded(generation=self.generation(), vectors=[self.embedder.query(text)])
+            generation = self.generation()
+            return Embedded([self.embedder.query(text, tenant)], generation)
 
         return self._within(embed, timeout, "query")
 

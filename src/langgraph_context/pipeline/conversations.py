@@ -1,12 +1,12 @@
 """What this process remembers of recent conversations, so that a turn reads only what is new."""
 
 import threading
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
 from cachetools import LRUCache
 
+from langgraph_context.caches import ThreadCache
 from langgraph_context.pipeline.call import Agent
 from langgraph_context.scope import Scope
 from langgraph_context.working.convert import expand
@@ -14,81 +14,77 @@ from langgraph_context.working.log import Log, fingerprint_of
 from langgraph_context.working.plan import Plan
 from langgraph_context.working.tokens import TokenCounter
 
-# In tokens. A message's objects weigh about as much as this many tokens of text.
-_CAPACITY = 16_000_000
-_MESSAGE_WEIGHT = 400
+# A message's objects, and each token of its text.
+_MESSAGE_BYTES = 2500
+_TOKEN_BYTES = 6
 _MAX_CONVERSATIONS = 256
 _AGENTS_A_CONVERSATION = 16
 # With no thread id, this many messages tell conversations apart.
 _OPENING_MESSAGES = 3
 
 Key = tuple[str, str | None, str | None, str]
-
-
-@dataclass(slots=True)
-class Conversation:
-    """Plans are kept for callers that have nowhere else to keep them. Digests check each use."""
-
-    opening: str
-    log: Log
-    plans: LRUCache[str, tuple[Agent, Plan]] = field(
-        default_factory=lambda: LRUCache(_AGENTS_A_CONVERSATION)
-    )
+Plans = LRUCache[str, tuple[Agent, Plan]]
 
 
 class Conversations:
+    """Plans are kept for callers that have nowhere else to keep them. Digests check each use."""
+
     def __init__(self) -> None:
-        self._cache: LRUCache[Key, Conversation] = LRUCache(_CAPACITY, _weight)
+        self._logs: ThreadCache[Key, Log] = ThreadCache(_size)
+        self._plans: LRUCache[Key, Plans] = LRUCache(_MAX_CONVERSATIONS)
         self._lock = threading.Lock()
 
     def read(self, scope: Scope, items: list[Any], counter: TokenCounter) -> tuple[Log, str]:
         """Return the log of these messages, and a name for how it opens."""
-        key = _key(scope, _opening(scope, items))
+        opening = _opening(scope, items)
+        key = _key(scope, opening)
         with self._lock:
-            known = self._cache.get(key) or Conversation(key[-1], Log(counter))
-        log = (known.log if known.log.counter is counter else Log(counter)).updated(items)
+            known = self._logs.get(key)
+        log = (known if known and known.counter is counter else Log(counter)).updated(items)
         with self._lock:
-            known.log = log
-            self._cache[key] = known
-        return log, known.opening
+            self._logs[key] = log
+            self._plans.setdefault(key, LRUCache(_AGENTS_A_CONVERSATION))
+        return log, opening
 
     def last_plan(self, scope: Scope, opening: str, agent: str) -> Plan | None:
         with self._lock:
-            known = self._cache.get(_key(scope, opening))
-            return known.plans[agent][1] if known and agent in known.plans else None
+            plans = self._plans.get(_key(scope, opening))
+            return plans[agent][1] if plans and agent in plans else None
 
     def remember(self, scope: Scope, opening: str, agent: Agent, plan: Plan) -> None:
         with self._lock:
-            if known := self._cache.get(_key(scope, opening)):
-                known.plans[agent.key] = agent, plan
+            if (plans := self._plans.get(_key(scope, opening))) is not None:
+                plans[agent.key] = agent, plan
 
     def plans_on(self, scope: Scope, items: list[Any]) -> list[tuple[Agent, Plan]]:
         """Return the agents that have run on these messages, the one that saw most first."""
         key = _key(scope, _opening(scope, items))
         with self._lock:
-            plans = list(known.plans.values()) if (known := self._cache.get(key)) else []
+            plans = list(known.values()) if (known := self._plans.get(key)) else []
         return sorted(plans, key=lambda pair: -pair[1].turn.length)
 
     def agent_of(self, scope: Scope, key: str) -> Agent | None:
         """Return the agent as it last ran on this thread, if that was in this process."""
         with self._lock:
             # Reading a value counts as a use, so other threads' are left alone.
-            own = [each for each in self._cache if each[:2] == (scope.tenant, scope.thread_id)]
+            own = [each for each in self._plans if each[:2] == (scope.tenant, scope.thread_id)]
             for each in reversed(own):
-                if pair := self._cache[each].plans.get(key):
+                if pair := self._plans[each].get(key):
                     return pair[0]
         return None
 
     def forget(self, scope: Scope) -> None:
         """Drop a thread's conversations, or a whole tenant's if the scope has no thread."""
         with self._lock:
-            for key in list(self._cache):
+            for key in {*self._logs, *self._plans}:
                 if key[0] == scope.tenant and scope.thread_id in (None, key[1]):
-                    del self._cache[key]
+                    self._logs.pop(key, None)
+                    self._plans.pop(key, None)
 
     def clear(self) -> None:
         with self._lock:
-            self._cache.clear()
+            self._logs.clear()
+            self._plans.clear()
 
 
 def _key(scope: Scope, opening: str) -> Key:
@@ -102,7 +98,5 @@ def _opening(scope: Scope, items: list[Any]) -> str:
     return "".join(fingerprint_of(message)[:12] for message in first)
 
 
-def _weight(conversation: Conversation) -> int:
-    log = conversation.log
-    weight = log.tokens_before(len(log)) + _MESSAGE_WEIGHT * len(log)
-    return min(max(weight, _CAPACITY // _MAX_CONVERSATIONS), _CAPACITY)
+def _size(log: Log) -> int:
+    return _TOKEN_BYTES * log.tokens_before(len(log)) + _MESSAGE_BYTES * len(log)

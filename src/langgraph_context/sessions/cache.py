@@ -5,13 +5,9 @@ import threading
 from collections.abc import Iterable
 from typing import Any
 
-from cachetools import LRUCache
-
+from langgraph_context.caches import MAX_BYTES, ThreadCache
 from langgraph_context.sessions.bodies import Body, Chain, same, state_of
 
-MAX_BYTES = 128 * 2**20
-
-_MAX_THREADS = 512
 # A loaded message's dicts and sets, and its entries here.
 _MESSAGE_OVERHEAD = 2500
 # A parent, a subgraph or two, and the list of one step's writes.
@@ -70,12 +66,12 @@ class Known:
 
 
 class Cache:
-    """Bounded in bytes and in threads, and keyed by tenant and thread."""
+    """Bounded in bytes, and keyed by tenant and thread."""
 
     def __init__(self, max_bytes: int = MAX_BYTES) -> None:
         self._max_bytes = max_bytes
         self._lock = threading.Lock()
-        self._threads: LRUCache[Key, Known] = LRUCache(max_bytes, self._weight)
+        self._threads: ThreadCache[Key, Known] = ThreadCache(lambda known: known.size, max_bytes)
 
     def get(self, key: Key) -> Known:
         with self._lock:
@@ -103,7 +99,3 @@ class Cache:
     def forget(self, key: Key) -> None:
         with self._lock:
             self._threads.pop(key, None)
-
-    def _weight(self, known: Known) -> int:
-        # A conversation larger than the cache is kept all the same: it gains the most.
-        return min(max(known.size, self._max_bytes // _MAX_THREADS), self._max_bytes * 3 // 4)

@@ -32,6 +32,7 @@ from langgraph_context.textfiles import read_records
 FORMAT = "langgraph-context/session"
 VERSION = 1
 
+_ENVELOPE = ("format", "version", "checksum", "corrupt_snapshots")
 # Ranges could otherwise make a small file into lists of any length.
 _MAX_SNAPSHOT_MESSAGES = 20_000_000
 
@@ -172,10 +173,15 @@ def read(source: str | os.PathLike[str] | Mapping[str, Any]) -> Exported:
     document = found[0] if len(found) == 1 else None
     if not isinstance(document, Mapping) or document.get("format") != FORMAT:
         raise InputError(f"{name} is not one exported session. Give what `sessions export` wrote.")
-    if document.get("version") != VERSION:
+    if (version := document.get("version")) != VERSION:
+        is_newer = isinstance(version, int) and version > VERSION
         raise InputError(
-            f"{name} has format version {document.get('version')!r:.20}, and this release "
-            f"reads version {VERSION}. Upgrade langgraph-context."
+            f"{name} has format version {version!r:.20}, and this release reads version {VERSION}. "
+            + ("Upgrade langgraph-context." if is_newer else "Export it again.")
+        )
+    if unknown := sorted(map(str, document.keys() - {*Exported.model_fields, *_ENVELOPE})):
+        raise InputError(
+            f"{name} has a field {unknown[0]!r:.40}, which would be lost. Correct or remove it."
         )
     if "checksum" in document and document["checksum"] != _checksum(document):
         raise CorruptionError(
