@@ -61,9 +61,8 @@ def nearest(
     """Return the nearest rows: exactly, or through the tenant's index at this breadth."""
     vector, settings = query.vectors[0], {}
     if breadth is None:
-        text = selection.query(
-            SQL.nearest, columns=columns, generation=query.generation, limit=limit
-        )
+        near = _exactly_near(selection, "ctid AS address", query, limit)
+        text = selection.query(SQL.nearest, columns=columns, near=near)
     else:
         # A table that has just been filled has no statistics to persuade the planner.
         settings = {"hnsw.ef_search": str(breadth), "enable_sort": "off", "jit": "off"}
@@ -101,57 +100,84 @@ class Searcher:
         index: Approximate | None = None,
     ) -> list[Hit]:
         """Return the best `limit` rows by vector and as many by words. Name the id column first."""
-        near = self._near(selection, columns, query, limit, index) if query else []
-        hits = {hit.row[0]: hit for hit in near}
-        if terms and (census := self._census(selection)).rows:
-            # Longer words are rarer, and so the better ones to keep.
-            kept = sorted(set(terms), key=lambda term: (-len(term), term))[:_MAX_TERMS]
-            parameters = selection.parameters(
-                terms=list(set(term_ids(selection.tenant, kept))),
-                smoothed_rows=census.rows + bm25.SMOOTHING,
-                mean_length=max(census.mean_length, 1),
-                k1=bm25.K1,
-                b=bm25.B,
-                near=list(hits),
-                vector=as_parameter(query.vectors[0] if query else None),
-                generation=query.generation if query else None,
-            )
-            text = selection.query(SQL.matching, columns=columns, limit=limit + len(hits))
-            for row in self._database.read(selection.tenant, text, parameters):
-                hits[row[0]] = Hit(row[:-2], *row[-2:])
-        return list(hits.values())
+        near = self._by_index(selection, columns, query, limit, index) if query and index else None
+        if terms:
+            return self._matching(selection, columns, query, terms, limit, near)
+        return near or (nearest(self._database, selection, columns, query, limit) if query else [])
 
     def forget(self, tenant: str) -> None:
         with self._lock:
             for key in [key for key in self._censuses if key[0] == tenant]:
                 self._censuses.pop(key, None)
 
-    def _near(
+    def _by_index(
+        self, selection: Selection, columns: str, query: Embedded, limit: int, index: Approximate
+    ) -> list[Hit] | None:
+        """Return None where the index would miss too much of this selection."""
+        if (census := self._known(selection)) is None:
+            (row,) = selection.read(self._database, SQL.census)
+            self._remember(selection, census := Census(*row))
+        # The index finds its candidates first and filters them after, so it must find more.
+        share = min(max(census.rows, 1) / index.rows, 1)
+        breadth = int(max(index.breadth, 2 * limit) / share)
+        if breadth > MAX_BREADTH or share < 0.25:
+            return None
+        hits = nearest(self._database, selection, columns, query, limit, breadth)
+        return hits if len(hits) == limit else None
+
+    def _matching(
         self,
         selection: Selection,
         columns: str,
-        query: Embedded,
+        query: Embedded | None,
+        terms: Collection[str],
         limit: int,
-        index: Approximate | None,
+        near: list[Hit] | None,
     ) -> list[Hit]:
-        if index is not None:
-            # The index finds its candidates first and filters them after, so it must find more.
-            share = min(max(self._census(selection).rows, 1) / index.rows, 1)
-            breadth = int(max(index.breadth, 2 * limit) / share)
-            if breadth <= MAX_BREADTH and share >= 0.25:
-                hits = nearest(self._database, selection, columns, query, limit, breadth)
-                if len(hits) == limit:
-                    return hits
-        return nearest(self._database, selection, columns, query, limit)
+        """Search in one statement, which also finds the near rows and the census if need be."""
+        # Longer words are rarer, and so the better ones to keep.
+        kept = sorted(set(terms), key=lambda term: (-len(term), term))[:_MAX_TERMS]
+        census = self._known(selection)
+        if query and near is None:
+            near_ids = _exactly_near(selection, f"{selection.id_column} AS id", query, limit)
+        else:
+            near_ids = selection.query(SQL.known_ids)
+        text = selection.query(
+            SQL.matching,
+            columns=columns,
+            near=near_ids,
+            census=SQL.known_census if census else selection.query(SQL.census),
+            most=2 * limit if query else limit,
+            smoothing=bm25.SMOOTHING,
+            k1=bm25.K1,
+            b=bm25.B,
+        )
+        parameters = selection.parameters(
+            terms=list(set(term_ids(selection.tenant, kept))),
+            near=[hit.row[0] for hit in near or ()],
+            vector=as_parameter(query.vectors[0] if query else None),
+            generation=query.generation if query else None,
+            **(census._asdict() if census else {}),
+        )
+        rows = self._database.read(selection.tenant, text, parameters)
+        if rows and not census:
+            self._remember(selection, Census(*rows[0][-2:]))
+        hits = [Hit(row[:-4], *row[-4:-2]) for row in rows]
+        return sorted(hits, key=lambda hit: (-(hit.similarity or 0), -hit.words, hit.row[0]))
 
-    def _census(self, selection: Selection) -> Census:
-        key = selection.tenant, hash(repr(selection))
+    def _known(self, selection: Selection) -> Census | None:
         with self._lock:
-            census = self._censuses.get(key)
-        if census is None:
-            (row,) = selection.read(self._database, SQL.census)
-            census = Census(*row)
-            if census.rows >= _WORTH_CACHING:
-                with self._lock:
-                    self._censuses[key] = census
-        return census
+            return self._censuses.get(_key(selection))
+
+    def _remember(self, selection: Selection, census: Census) -> None:
+        if census.rows >= _WORTH_CACHING:
+            with self._lock:
+                self._censuses[_key(selection)] = census
+
+
+def _exactly_near(selection: Selection, key: str, query: Embedded, limit: int) -> str:
+    return selection.query(SQL.nearest_keys, key=key, generation=query.generation, limit=limit)
+
+
+def _key(selection: Selection) -> tuple[str, int]:
+    return selection.tenant, hash(repr(selection))

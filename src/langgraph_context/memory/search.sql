@@ -1,17 +1,25 @@
 -- name: census
-SELECT count(*), coalesce(avg(cardinality(terms)), 0)::float8 FROM {table} WHERE {selected};
+SELECT count(*) AS rows, coalesce(avg(cardinality(terms)), 0)::float8 AS mean_length
+FROM {table} WHERE {selected};
+
+-- name: known_census
+SELECT %(rows)s::bigint AS rows, %(mean_length)s::float8 AS mean_length;
+
+-- name: nearest_keys
+-- Exact. No index can serve this order, as each is on a cast of the column.
+-- Only keys are sorted, since copying whole rows would take longer than the distances.
+SELECT {key}, embedding <#> %(vector)b::halfvec AS distance
+FROM {table}
+WHERE {selected} AND embedder = {generation:d} AND embedding IS NOT NULL
+ORDER BY distance
+LIMIT {limit:d};
+
+-- name: known_ids
+SELECT {id} AS id FROM {table} WHERE {selected} AND {id} = ANY (%(near)s);
 
 -- name: nearest
--- Exact. No index can serve this order, as each is on a cast of the column.
--- Only addresses are sorted, since copying whole rows would take longer than the distances.
 SELECT {columns}, -distance
-FROM (
-    SELECT ctid AS address, embedding <#> %(vector)b::halfvec AS distance
-    FROM {table}
-    WHERE {selected} AND embedder = {generation:d} AND embedding IS NOT NULL
-    ORDER BY distance
-    LIMIT {limit:d}
-) AS near, LATERAL (SELECT * FROM {table} WHERE ctid = address LIMIT 1) AS found;
+FROM ({near}) AS near, LATERAL (SELECT * FROM {table} WHERE ctid = address LIMIT 1) AS found;
 
 -- name: nearest_by_index
 -- The tenant and the generation are in the text, where the planner matches the index's predicate.
@@ -22,32 +30,34 @@ ORDER BY {indexed} <#> {wanted}
 LIMIT {limit:d};
 
 -- name: matching
--- BM25 over the selected rows alone, as a share of what a row with every term once would get.
--- bm25.py has the same formula for a thread's own log.
-WITH hits AS MATERIALIZED (
+-- The near rows, and the best by BM25 over the selected rows alone. A score is a share of what a
+-- row with every term once would get. bm25.py has the same formula for a thread's own log.
+WITH near AS MATERIALIZED ({near}), census AS MATERIALIZED ({census}), hits AS MATERIALIZED (
     SELECT {id} AS id, term, cardinality(terms) AS length,
            cardinality(array_positions(terms, term)) AS frequency
     FROM {table}, unnest(%(terms)s::integer[]) AS term
     WHERE {selected} AND terms && %(terms)s::integer[] AND term = ANY (terms)
 ), weights AS MATERIALIZED (
-    SELECT term, ln(%(smoothed_rows)s::float8 / least(greatest(count(id), 1) + 0.5, %(smoothed_rows)s - 1)) AS weight
-    FROM unnest(%(terms)s::integer[]) AS term LEFT JOIN hits USING (term)
-    GROUP BY term
+    SELECT term, ln(total / least(greatest(count(id), 1) + 0.5::float8, total - 1)) AS weight
+    FROM unnest(%(terms)s::integer[]) AS term LEFT JOIN hits USING (term),
+         (SELECT rows::float8 + {smoothing} AS total FROM census) AS smoothed
+    GROUP BY term, total
 ), best AS (
     SELECT id, sum(
-        weight * frequency * (%(k1)s + 1)
-        / (frequency + %(k1)s * (1 - %(b)s + %(b)s * length / %(mean_length)s::float8))
+        weight * frequency * ({k1} + 1)::float8 / (frequency + {k1}::float8 * (
+            (1 - {b})::float8 + {b}::float8 * length / (SELECT greatest(mean_length, 1) FROM census)
+        ))
     ) / (SELECT sum(weight) FROM weights) AS words
     FROM hits JOIN weights USING (term)
     GROUP BY id
-    ORDER BY id = ANY (%(near)s) DESC, words DESC, id
-    LIMIT {limit:d}
+    ORDER BY id IN (SELECT id FROM near) DESC, words DESC, id
+    LIMIT {most:d}
 )
-SELECT found.*, words
-FROM best, LATERAL (
+SELECT found.*, coalesce(words, 0), census.*
+FROM census, (best FULL JOIN near USING (id)) AS chosen, LATERAL (
     SELECT {columns},
            CASE WHEN embedder = %(generation)s THEN -(embedding <#> %(vector)b::halfvec) END
     FROM {table}
-    WHERE {selected} AND {id} = best.id
+    WHERE {selected} AND {id} = chosen.id
     LIMIT 1
 ) AS found;

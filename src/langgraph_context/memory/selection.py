@@ -26,6 +26,10 @@ class Selection:
     conditions: tuple[str, ...] = ()
     values: tuple[object, ...] = ()
 
+    @property
+    def id_column(self) -> str:
+        return ID_COLUMNS[self.table]
+
     def where(self, condition: str, *values: object) -> Self:
         """Narrow by a condition, in which each `{}` stands for a value."""
         first = len(self.values)
@@ -57,8 +61,7 @@ class Selection:
         """Fill in a query's `{table}`, `{id}` and `{selected}`."""
         # In the text, so that a kept plan suits this tenant's size and can use its own index.
         selected = " AND ".join((f"tenant_id = {literal(self.tenant)}", *self.conditions))
-        column = ID_COLUMNS[self.table]
-        return template.format(table=self.table, id=column, selected=selected, **parts)
+        return template.format(table=self.table, id=self.id_column, selected=selected, **parts)
 
     def parameters(self, **others: object) -> dict[str, object]:
         values = {f"value{index}": value for index, value in enumerate(self.values)}
