@@ -17,24 +17,23 @@ from langgraph_context.memory.settings import MemorySettings
 from langgraph_context.models.counting import CountingSettings, counter_for
 from langgraph_context.pipeline.compaction import Compactor
 from langgraph_context.pipeline.erasure import Erasure
-from langgraph_context.pipeline.recording import record_receipts
 from langgraph_context.pipeline.sizing import Size
 from langgraph_context.pipeline.steps import Pipeline
 from langgraph_context.pipeline.summaries import Summaries
 from langgraph_context.pipeline.tiers import Tiers
 from langgraph_context.postgres.database import Database
 from langgraph_context.receipts.settings import ReceiptSettings
-from langgraph_context.receipts.store import ReceiptStore
 from langgraph_context.sessions.settings import SnapshotSettings
-from langgraph_context.sessions.store import SessionStore
-from langgraph_context.workers.dispatch import Dispatcher
-from langgraph_context.workers.queue import Queue
 from langgraph_context.working.convert import as_messages
 from langgraph_context.working.tokens import TokenCounter
 
 if TYPE_CHECKING:
     from langgraph_context.ageing.service import Ageing
     from langgraph_context.memory.tier import MemoryTier
+    from langgraph_context.receipts.store import ReceiptStore
+    from langgraph_context.sessions.store import SessionStore
+    from langgraph_context.workers.dispatch import Dispatcher
+    from langgraph_context.workers.queue import Queue
     from langgraph_context.workers.worker import Worker
 
 
@@ -99,9 +98,15 @@ class Services:
         return cast(Database, self.options.database)
 
     @property
-    def receipts(self) -> ReceiptStore:
+    def receipts(self) -> "ReceiptStore":
         self.tiers.require_database()
-        return cast(ReceiptStore, self._receipts)
+        return cast("ReceiptStore", self._receipts)
+
+    @functools.cached_property
+    def queue(self) -> "Queue":
+        from langgraph_context.workers.queue import Queue
+
+        return Queue(self.database)
 
     @functools.cached_property
     def ageing(self) -> "Ageing":
@@ -124,7 +129,7 @@ class Services:
         from langgraph_context.workers.worker import Worker
 
         tasks = Tasks(
-            Queue(self.database),
+            self.queue,
             WorkerSettings(**settings),
             pipeline=self.pipeline,
             ageing=lambda: self.ageing,
@@ -159,10 +164,12 @@ class Services:
             self.options.database.close()
         release_threads()
 
-    def _sessions(self) -> SessionStore | None:
+    def _sessions(self) -> "SessionStore | None":
         options = self.options
         if options.database is None:
             return None
+        from langgraph_context.sessions.store import SessionStore
+
         return SessionStore(
             options.database,
             serde=options.serde,
@@ -201,12 +208,17 @@ class Services:
         )
 
     def _join_storage(self, database: Database) -> None:
-        options, erasure, queue = self.options, self.erasure, Queue(database)
+        from langgraph_context.pipeline.recording import record_receipts
+        from langgraph_context.receipts.store import ReceiptStore
+
+        options, erasure = self.options, self.erasure
         self.tiers.sessions.snapshots.count_tokens = self.count_messages
         # With any `background`, since other processes may have queued jobs.
-        erasure.withdraw_jobs = queue.erase
+        erasure.withdraw_jobs = lambda scope: self.queue.erase(scope)
         if options.background == "workers":
-            self._dispatcher = Dispatcher(queue, self.tiers, self.events)
+            from langgraph_context.workers.dispatch import Dispatcher
+
+            self._dispatcher = Dispatcher(self.queue, self.tiers, self.events)
             self.summaries.dispatch = self._dispatcher.send_summary
         self._receipts = ReceiptStore(
             database, options.receipts, serde=options.serde, require_tenant=options.require_tenant

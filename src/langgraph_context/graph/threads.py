@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from langchain_core.messages import BaseMessage
 from langgraph.types import Overwrite
@@ -13,8 +13,10 @@ from langgraph_context.graph.runs import field_of, parts_of
 from langgraph_context.graph.state import PLAN_KEY, Parts, agents_in, merged
 from langgraph_context.pipeline.tiers import Tiers
 from langgraph_context.scope import Scope
-from langgraph_context.sessions.store import SessionStore
 from langgraph_context.working.convert import as_messages
+
+if TYPE_CHECKING:
+    from langgraph_context.sessions.store import SessionStore
 
 _WRITER = "langgraph_context"
 
@@ -53,7 +55,7 @@ class Thread(Protocol):
 class StoredThread:
     """A thread of our checkpointer, with no graph at hand."""
 
-    def __init__(self, store: SessionStore, scope: Scope, key: str | None) -> None:
+    def __init__(self, store: "SessionStore", scope: Scope, key: str | None) -> None:
         self.scope, self.key = scope, key or "messages"
         self._store, self._given_key = store, key
         self._tenant = scope.tenant or None

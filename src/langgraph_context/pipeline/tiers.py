@@ -8,22 +8,21 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from langchain_core.messages import BaseMessage
 
-from langgraph_context.ageing.levels import Aged
 from langgraph_context.errors import ConfigurationError, ContextError, InputError
 from langgraph_context.pipeline.call import Call
 from langgraph_context.scope import Scope
-from langgraph_context.sessions.session import Session
-from langgraph_context.sessions.store import SessionStore
 from langgraph_context.working.convert import as_messages
 
 if TYPE_CHECKING:
     from langgraph_context.memory.tier import MemoryTier
+    from langgraph_context.sessions.session import Session
+    from langgraph_context.sessions.store import SessionStore
 
 
 class Tiers:
     def __init__(
         self,
-        sessions: SessionStore | None,
+        sessions: "SessionStore | None",
         open_memory: Callable[[], "MemoryTier"],
         *,
         recalls: bool,
@@ -41,10 +40,10 @@ class Tiers:
         return self._sessions is not None
 
     @property
-    def sessions(self) -> SessionStore:
+    def sessions(self) -> "SessionStore":
         return self.require_database()
 
-    def require_database(self) -> SessionStore:
+    def require_database(self) -> "SessionStore":
         if self._sessions is None:
             raise ConfigurationError(
                 "This needs storage, and the ContextManager has none. Give it a database: "
@@ -79,7 +78,7 @@ class Tiers:
             return None
         return [m for value in values.values() for m in _messages_in(value)] if any_key else []
 
-    def session(self, scope: Scope) -> Session | None:
+    def session(self, scope: Scope) -> "Session | None":
         """Return a thread's session, or None if our checkpointer does not know it."""
         if self._sessions is None or scope.thread_id is None:
             return None
@@ -93,8 +92,10 @@ class Tiers:
             return None
         return replace(scope, user_id=session.user_id, agent_id=session.agent_id)
 
-    def notices(self, session: Session, *, is_running: bool) -> tuple[str, ...]:
+    def notices(self, session: "Session", *, is_running: bool) -> tuple[str, ...]:
         """Return what a stored thread's user should be told."""
+        from langgraph_context.ageing.levels import Aged
+
         notices = []
         if aged := Aged.of(session.marks):
             level = aged.level.replace("_", " ")
