@@ -7,16 +7,16 @@ def test_short_threads_stay_in_their_own_room_and_evict_no_long_one():
     cache = ThreadCache(int)
     cache["long"] = 30 * MB
     for number in range(1000):
-        cache[number] = MB // 2
+        cache[number] = MB // 4
 
-    assert list(cache) == [*range(969, 1000), "long"]
+    assert list(cache) == [*range(937, 1000), "long"]
 
 
 def test_a_thread_that_has_grown_moves_in_with_the_long_ones():
     cache = ThreadCache(int)
-    cache["growing"] = MB // 2
+    cache["growing"] = MB // 4
     cache["growing"] = 2 * MB
-    cache.update(dict.fromkeys(range(100), MB // 2))
+    cache.update(dict.fromkeys(range(100), MB // 4))
 
     assert (cache["growing"], list(cache).count("growing")) == (2 * MB, 1)
 
@@ -39,6 +39,6 @@ def test_a_thread_larger_than_the_cache_is_kept():
 
 def test_threads_that_cannot_be_read_again_share_the_whole():
     cache = ThreadCache(int, rereadable=False)
-    cache.update(dict.fromkeys(range(1000), MB // 2))
+    cache.update(dict.fromkeys(range(1000), MB // 4))
 
-    assert len(cache) == 255
+    assert len(cache) == 508

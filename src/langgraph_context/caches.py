@@ -11,7 +11,7 @@ V = TypeVar("V")
 MAX_BYTES = 128 * 2**20
 
 # Of the capacity: the size up to which a thread is short, and the room of all short ones.
-_SHORT_THREAD = 1 / 128
+_SHORT_THREAD = 1 / 512
 _SHORT_SHARE = 1 / 8
 _ENTRY_BYTES = 2000
 
