@@ -10,7 +10,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph, add_messages
 
 from langgraph_context import ContextManager, ContextState
-from langgraph_context.errors import ConfigurationError, InputError
+from langgraph_context.errors import ConfigurationError, ConflictError, InputError
 from langgraph_context.postgres.connections import connect
 from tests.memory.talk import Scripted, agent_of, chatter, config
 from tests.support.models import summariser
@@ -215,3 +215,39 @@ def test_after_an_erase_no_table_holds_anything_of_the_erased(summarising, datab
     ctx.erase("zeta")
     assert tables_holding(database_url, "zeta", "stayzo") == set()
     assert tables_holding(database_url, "elsezo") == everywhere
+
+
+@pytest.mark.parametrize("eraser", ["this process", "another"])
+def test_an_erase_while_the_model_answers_is_not_undone_by_the_reply(ctx, database_url, eraser):
+    agent, model = agent_of(ctx)
+    agent.invoke({"messages": "I am gonezo"}, config("t1"))
+    with ContextManager(database=database_url) as other:
+        erasing = ctx if eraser == "this process" else other
+        model.replies = [lambda: ctx.flush() or (erasing.erase("acme", "ada") and "Hi, gonezo.")]
+        with pytest.raises(ConflictError):
+            agent.invoke({"messages": "Who am I?"}, config("t1"), durability="sync")
+    ctx.flush()
+
+    assert tables_holding(database_url, "gonezo") == set()
+
+
+def test_another_users_erase_does_not_keep_a_reply_from_the_index(ctx):
+    agent, model = agent_of(ctx)
+    model.replies = [lambda: ctx.erase("acme", "bob") and "Your locker code is 4821."]
+    agent.invoke(QUESTION, config("t1"))
+
+    assert "Your locker code is 4821." in [p["content"] for p in ctx.export("acme")["passages"]]
+
+
+def test_an_erase_while_the_question_is_embedded_is_not_undone(ctx, embedder, database_url):
+    def erase_first(text):
+        del embedder.embed_query
+        ctx.erase("acme", "ada")
+        return embedder.embed_query(text)
+
+    ctx.store_memory("acme", None, "Refunds last thirty days")
+    embedder.embed_query = erase_first
+    ctx.compile(["I am gonezo. Refunds?"], tenant_id="acme", thread_id="t1", user_id="ada")
+
+    assert "passages" not in tables_holding(database_url, "gonezo")
+    assert "embed_query" not in vars(embedder)

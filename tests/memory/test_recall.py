@@ -6,9 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
+from langgraph_context.memory.elsewhere import Elsewhere
 from langgraph_context.memory.recall import Hidden
 from langgraph_context.memory.tier import MemoryTier
 from langgraph_context.postgres.database import Database
+from langgraph_context.scope import Scope
 from tests.memory.talk import COUNTER, THREAD, chatter, fact, recall, recalled
 
 LOCKER = [HumanMessage("My locker code is 4821."), AIMessage("Noted.")]
@@ -216,3 +218,20 @@ def test_a_remark_recalls_less_than_a_question(wordy):
         for text in ("I miss the Lisbon trip.", "Tell me about the Lisbon trip.")
     )
     assert 400 < remark <= 500 < 1000 < question
+
+
+def test_a_thread_that_is_evicted_in_mid_recall_keeps_its_dates(tier, monkeypatch):
+    def find_amid_other_threads(self, *arguments):
+        monkeypatch.undo()
+        for number in range(120):
+            # Each is nearly as long as a short thread can be. With no id, nothing is written.
+            past = [HumanMessage(f"Thread {number}"), *chatter(70)]
+            recall(tier, past, QUESTION, scope=Scope(tenant="other"))
+        return find(self, *arguments)
+
+    find = Elsewhere.find
+    monkeypatch.setattr(Elsewhere, "find", find_amid_other_threads)
+    tier.memory.store(fact("Refunds last thirty days"))
+    _, result = recall(tier, [*LOCKER, *chatter(3)], QUESTION)
+
+    assert [bool(item.date) for item in result.items if item.position == 0] == [True]

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import psycopg
 import pytest
 
 from langgraph_context.errors import ConfigurationError, StorageError
@@ -144,7 +145,7 @@ def test_a_repeated_read_is_prepared_and_outlives_its_connection(database_url):
             assert admin.execute(END_OUR_CONNECTIONS).rowcount == 1
 
 
-def test_a_read_that_fails_leaves_its_connection_usable(database_url):
+def test_a_read_that_fails_leaves_the_pool_usable(database_url):
     with Database(database_url, pool_size=1) as database:
         with pytest.raises(StorageError, match="statement timeout"):
             database.read("acme", "SELECT pg_sleep(60)", {}, {"statement_timeout": "10"})
@@ -156,3 +157,15 @@ def test_a_literal_is_its_text_whatever_it_holds(database, conforming):
     settings = {"standard_conforming_strings": conforming}
     for text in ("o'hara", "\\", "\\'; --", "%s %(a)s 100%", "%41", "{x} $1", "租户\n😀", ""):
         assert database.read(text, f"SELECT {literal(text)}::text", {}, settings) == [(text,)]
+
+
+def test_an_interrupt_is_not_hidden_by_the_failure_that_it_causes(database):
+    def interrupted(conn):
+        try:
+            raise KeyboardInterrupt
+        finally:
+            raise psycopg.OperationalError("cannot exit pipeline mode while busy")
+
+    with pytest.raises(KeyboardInterrupt):
+        database._repeatably(interrupted)
+    assert database.read("acme", "SELECT 42", {}) == [(42,)]

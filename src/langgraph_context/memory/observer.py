@@ -3,13 +3,14 @@
 import contextlib
 import threading
 from collections.abc import Iterator
+from weakref import WeakValueDictionary
 
 from langgraph_context.caches import ThreadCache
 from langgraph_context.memory.jobs import Job, Jobs
 from langgraph_context.memory.passages import embeddable
 from langgraph_context.memory.settings import MemorySettings
 from langgraph_context.memory.space import VectorSpace
-from langgraph_context.memory.thread_index import ThreadIndex
+from langgraph_context.memory.thread_index import Name, ThreadIndex
 from langgraph_context.memory.turns import TurnTable
 from langgraph_context.scope import Scope
 from langgraph_context.working.log import Log
@@ -29,9 +30,10 @@ class Observer:
         self._space = space
         self._jobs = jobs
         self._settings = settings
-        self._indexes: ThreadCache[tuple[str, str | None, str], ThreadIndex] = ThreadCache(
+        self._recent: ThreadCache[Name, ThreadIndex] = ThreadCache(
             lambda index: index.size, rereadable=table is not None
         )
+        self._held: WeakValueDictionary[Name, ThreadIndex] = WeakValueDictionary()
         self._lock = threading.Lock()
 
     def stores(self, scope: Scope) -> bool:
@@ -40,29 +42,41 @@ class Observer:
     def embeds(self, scope: Scope) -> bool:
         return self.stores(scope) or self._space is not None
 
+    def open(self, scope: Scope, log: Log, key: str) -> ThreadIndex:
+        """Return a log's index. While it is held, it outlasts eviction and learns of an erasure."""
+        # With no thread, conversations are told apart by how they begin.
+        opening = log.digest(min(len(log), 2)) if scope.thread_id is None else ""
+        name = scope.tenant, scope.thread_id, key + opening
+        with self._lock:
+            if (index := self._held.get(name)) is None:
+                index = self._held[name] = ThreadIndex(name)
+            self._recent[name] = index
+            index.user_ids.add(scope.user_id)
+        return index
+
     @contextlib.contextmanager
-    def index(self, scope: Scope, log: Log, key: str) -> Iterator[ThreadIndex]:
-        """Lend the index of exactly this log."""
-        name, index = self._cached(scope, log, key)
+    def following(self, index: ThreadIndex, log: Log) -> Iterator[None]:
+        """Lock the index, and make it that of exactly this log."""
         with index.lock:
             index.follow(log)
-            yield index
+            yield
         with self._lock:
             # Stored again for its new size, unless it has been erased meanwhile.
-            if name in self._indexes:
-                self._indexes[name] = index
+            if self._held.get(index.name) is index:
+                self._recent[index.name] = index
 
-    def is_written(self, scope: Scope, log: Log, key: str) -> bool:
-        return not self.stores(scope) or self._cached(scope, log, key)[1].written == log.digest()
+    def is_written(self, index: ThreadIndex, scope: Scope, log: Log) -> bool:
+        return not self.stores(scope) or index.written == log.digest()
 
-    def write(self, scope: Scope, log: Log, key: str) -> None:
+    def write(self, index: ThreadIndex, scope: Scope, log: Log, key: str, *, ending: bool) -> None:
         """Store the log's new passages, and start the work that they call for."""
         assert self._table is not None
-        _, index = self._cached(scope, log, key)
         with index.writing:
             if index.erased:
                 return
-            count = self._table.write(scope, key, log, whole=index.written is None)
+            is_new = index.written is None
+            # If the turn's beginning was written and is gone, another process has erased it.
+            count = self._table.write(scope, key, log, whole=is_new, create=is_new or not ending)
             index.written = log.digest()
         if count:
             self._jobs.schedule(Job(kind="embed", tenant=scope.tenant))
@@ -70,21 +84,22 @@ class Observer:
                 thread_id = scope.thread_id
                 self._jobs.schedule(Job(kind="extract", tenant=scope.tenant, thread_id=thread_id))
 
-    def load(self, scope: Scope, log: Log, key: str, generation: int | None) -> None:
+    def load(
+        self, index: ThreadIndex, scope: Scope, log: Log, key: str, generation: int | None
+    ) -> None:
         """Give the index the days and the vectors that it lacks."""
-        with self.index(scope, log, key) as index:
+        assert self._table is not None
+        with self.following(index, log):
             missing = index.unembedded(generation) if generation else []
             wanted = [index.passages[at] for at in missing]
             undated = index.first_undated()
-        if self._table is None or not self.stores(scope):
-            return
         times = [] if undated is None else self._table.times(scope, key, undated)
         vectors = wanted and generation and self._table.vectors(scope, key, log, wanted, generation)
-        with self.index(scope, log, key) as index:
+        with self.following(index, log):
             index.set_days(times)
             index.set_vectors(vectors or (), generation or 0)
 
-    def embed_unstored(self, scope: Scope, log: Log, key: str) -> None:
+    def embed_unstored(self, index: ThreadIndex, scope: Scope, log: Log) -> None:
         """Make the vectors of a log that no database holds, for as long as its index is cached."""
         if (space := self._space) is None or self.stores(scope):
             return
@@ -100,27 +115,21 @@ class Observer:
                 index.set_vectors(zip(batch, vectors, strict=True), generation)
             return bool(batch) and not index.erased
 
-        with self.index(scope, log, key) as index:
+        with self.following(index, log):
             has_passages = bool(index.passages)
         if has_passages:
             self._jobs.start(Job(kind="embed", tenant=scope.tenant), step, key=index)
 
-    def forget(self, tenant: str, thread_id: str | None = None) -> None:
-        """Drop a thread's indexes, or a tenant's, once their writes in progress have ended."""
+    def forget(self, whose: Scope) -> None:
+        """Drop a thread's, a user's or a tenant's indexes, once their writes in progress end."""
         with self._lock:
-            names = [n for n in self._indexes if n[0] == tenant and thread_id in (None, n[1])]
-            dropped = [self._indexes.pop(name) for name in names]
+            dropped = []
+            for name, index in list(self._held.items()):
+                if name[0] == whose.tenant and whose.thread_id in (None, name[1]):
+                    self._recent.pop(name, None)
+                    # Another user's turn that is under way goes on with its index.
+                    if whose.user_id is None or whose.user_id in index.user_ids:
+                        dropped.append(self._held.pop(name))
         for index in dropped:
             with index.writing:
                 index.erased = True
-
-    def _cached(
-        self, scope: Scope, log: Log, key: str
-    ) -> tuple[tuple[str, str | None, str], ThreadIndex]:
-        # With no thread, conversations are told apart by how they begin.
-        opening = log.digest(min(len(log), 2)) if scope.thread_id is None else ""
-        name = scope.tenant, scope.thread_id, key + opening
-        with self._lock:
-            if name not in self._indexes:
-                self._indexes[name] = ThreadIndex()
-            return name, self._indexes[name]

@@ -76,16 +76,12 @@ class Recaller:
 
     def observe(self, scope: Scope, log: Log, key: str = "") -> tuple[str, ...]:
         """Index what is new in a log, and return what went wrong."""
-        degraded: list[str] = []
-        self._observer.embed_unstored(scope, log, key)
-        if not self._observer.is_written(scope, log, key):
-            self._try(
-                lambda: self._observer.write(scope, log, key),
-                (scope.tenant, scope.thread_id),
-                degraded,
-                "The newest turns are not indexed yet",
-            )
-        return tuple(degraded)
+        return self._observe(self._observer.open(scope, log, key), scope, log, key)
+
+    def await_reply(self, scope: Scope, log: Log, key: str) -> Callable[[Log], tuple[str, ...]]:
+        """Return an `observe` for this log with its reply, which an erasure meanwhile cancels."""
+        index = self._observer.open(scope, log, key)
+        return lambda answered: self._observe(index, scope, answered, key, ending=True)
 
     def recall(
         self,
@@ -98,6 +94,7 @@ class Recaller:
         key: str = "",
     ) -> Recall:
         """Return what the query needs and the prompt lacks. By default it is the newest turn."""
+        index = self._observer.open(scope, log, key)
         degraded: list[str] = []
         hidden, room = hidden or Hidden(), min(room, self._settings.max_tokens)
         queries = _queries(log, query) if self._settings.recall and room >= _LEAST_ROOM else []
@@ -112,7 +109,7 @@ class Recaller:
         needed = queries if sources or has_past else []
         questions = [self._asked(each, scope.tenant, by_vector, degraded) for each in needed]
         # After the query, whose vector then serves the turn's own passage too.
-        degraded += self.observe(scope, log, key)
+        degraded += self._observe(index, scope, log, key)
         if not questions:
             return Recall(degraded=tuple(degraded))
 
@@ -120,16 +117,30 @@ class Recaller:
             room = min(room, max(_REMARK_ROOM, room // 4))
         generation = questions[0].embedded.generation if questions[0].embedded else None
         if has_past and self._observer.stores(scope):
-            stored(lambda: self._observer.load(scope, log, key, generation))
+            stored(lambda: self._observer.load(index, scope, log, key, generation))
         found = sources and elsewhere and stored(lambda: elsewhere.find(sources, questions))
         found = found or Found()
 
-        with self._observer.index(scope, log, key) as index:
+        with self._observer.following(index, log):
             items, tokens = _choose(index, log, hidden, found, questions, room)
         threads = {item.source_id for item in items if item.kind == "turn" and item.source_id}
         if threads and elsewhere:
             stored(lambda: elsewhere.note_recalled(scope.tenant, threads))
         return Recall(items, tokens, tuple(dict.fromkeys(degraded)))
+
+    def _observe(
+        self, index: ThreadIndex, scope: Scope, log: Log, key: str, *, ending: bool = False
+    ) -> tuple[str, ...]:
+        degraded: list[str] = []
+        self._observer.embed_unstored(index, scope, log)
+        if not self._observer.is_written(index, scope, log):
+            self._try(
+                lambda: self._observer.write(index, scope, log, key, ending=ending),
+                (scope.tenant, scope.thread_id),
+                degraded,
+                "The newest turns are not indexed yet",
+            )
+        return tuple(degraded)
 
     def _asked(self, query: Query, tenant: str, by_vector: bool, degraded: list[str]) -> Asked:
         try:

@@ -25,6 +25,9 @@ RECALL_TOOL = "recall"
 
 _PASSAGE_BYTES = 1500
 
+#: A tenant, a thread, and which of its logs.
+Name = tuple[str, str | None, str]
+
 
 class Passage(NamedTuple):
     position: int
@@ -52,7 +55,10 @@ def passages_of(entry: Entry, position: int) -> Iterator[Passage]:
 class ThreadIndex:
     """Hold `lock` while using it. The lists and the vectors all run parallel to `passages`."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: Name) -> None:
+        self.name = name
+        #: Those whose turns have used it.
+        self.user_ids: set[str | None] = set()
         self.lock = threading.Lock()
         #: Held instead while the database is written, which may take long.
         self.writing = threading.Lock()

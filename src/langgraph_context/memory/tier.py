@@ -27,6 +27,7 @@ from langgraph_context.memory.turns import FirstSeen, TurnTable
 from langgraph_context.memory.upkeep import Upkeep
 from langgraph_context.memory.vectors import Matrix
 from langgraph_context.postgres.database import Database
+from langgraph_context.scope import Scope
 
 if TYPE_CHECKING:
     from langgraph_context.memory.store import MemoryStore
@@ -113,17 +114,17 @@ class MemoryTier:
 
     def erase_thread(self, tenant: str, thread_id: str) -> None:
         """Remove a thread's turns from the index. Facts that were drawn from them stay."""
-        self._observer.forget(tenant, thread_id)
+        self._observer.forget(Scope(tenant=tenant, thread_id=thread_id))
         self._space.embedder.forget(tenant)
         if self._stored:
             self._turns.erase(tenant, [thread_id])
 
     def erase(self, tenant: str, user_id: str | None = None) -> dict[str, int]:
         """Remove everything of a user, or with None of the tenant, and count what went."""
-        self._observer.forget(tenant)
+        user_id = rows.optional_id(user_id, "user_id")
+        self._observer.forget(Scope(tenant=tenant, user_id=user_id))
         erased = {"memories": 0, "passages": 0}
         if self._stored:
-            user_id = rows.optional_id(user_id, "user_id")
             # Passages first: an extraction that is under way then finds its source gone.
             threads = None if user_id is None else self.threads_of(tenant, user_id)
             erased["passages"] = self._turns.erase(tenant, threads, user_id)

@@ -30,16 +30,20 @@ class TurnTable:
         self._database = database
         self._first_seen = first_seen
 
-    def write(self, scope: Scope, key: str, log: Log, *, whole: bool) -> int:
+    def write(self, scope: Scope, key: str, log: Log, *, whole: bool, create: bool) -> int:
         """Make the rows those of this log, and return how many were written.
 
         `whole` says that the log may be much older than its rows, so that its times are looked up.
+        Without `create`, a log that is not here is left out.
         """
         thread_id = checked_id(scope.thread_id, "thread_id")
         ids = {"tenant": scope.tenant, "thread_id": thread_id, "key": key}
         seen = self._first_seen(scope.tenant, thread_id) if whole and self._first_seen else {}
         with self._database.transaction(scope.tenant) as conn:
-            ((start, digest),) = conn.execute(SQL.claim, ids)
+            claimed = conn.execute(SQL.claim if create else SQL.claim_known, ids).fetchone()
+            if claimed is None:
+                return 0
+            start, digest = claimed
             moved: dict[Any, Any] = {}
             if not start or not log.begins_with(start, digest):
                 start, moved = _rewind(conn, _of_log(scope, key), log)

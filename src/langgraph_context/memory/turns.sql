@@ -5,6 +5,11 @@ VALUES (%(tenant)s, %(thread_id)s, %(key)s)
 ON CONFLICT (tenant_id, thread_id, log_key) DO UPDATE SET length = log.length
 RETURNING length, digest;
 
+-- name: claim_known
+SELECT length, digest FROM indexed_logs
+WHERE tenant_id = %(tenant)s AND thread_id = %(thread_id)s AND log_key = %(key)s
+FOR UPDATE;
+
 -- name: advance
 UPDATE indexed_logs SET length = %(length)s, digest = %(digest)s
 WHERE tenant_id = %(tenant)s AND thread_id = %(thread_id)s AND log_key = %(key)s;

@@ -14,6 +14,7 @@ from langgraph_context.pipeline.call import Call
 from langgraph_context.pipeline.retrieval import index_key
 from langgraph_context.pipeline.sizing import after_overflow
 from langgraph_context.pipeline.steps import Pipeline
+from langgraph_context.working.log import Log
 from langgraph_context.working.messages import calls_of, has_thinking
 from langgraph_context.working.receipt import WorkingContext
 
@@ -27,6 +28,10 @@ class Generation:
         self._pipeline = pipeline
         self.call = call
         self.work = work
+        self._observe: Callable[[Log], tuple[str, ...]] | None = None
+        if pipeline.tiers.has_database and call.scope.thread_id is not None:
+            recaller = pipeline.tiers.memory.recaller
+            self._observe = recaller.await_reply(call.scope, call.log, index_key(call))
 
     @property
     def tokens(self) -> int:
@@ -68,11 +73,8 @@ class Generation:
         if not replies:
             return
         pipeline.take_note(call, replies[0], unsaved=replies)
-        is_final = not calls_of(replies[0])
-        if is_final and pipeline.tiers.has_database and call.scope.thread_id is not None:
-            log = call.log.extended(replies)
-            causes = pipeline.tiers.memory.recaller.observe(call.scope, log, index_key(call))
-            call.plan = call.plan.degrading(*causes)
+        if self._observe and not calls_of(replies[0]):
+            call.plan = call.plan.degrading(*self._observe(call.log.extended(replies)))
         pipeline.conversations.remember(call.scope, call.opening, call.agent, call.plan)
 
     def _recover(self, error: Exception, retries: int) -> bool:

@@ -170,8 +170,14 @@ class Database:
                 conn = pool.getconn()
                 try:
                     return run(conn)
-                except OperationalError as error:
-                    if not conn.closed and not isinstance(error, errors.SerializationFailure):
+                except BaseException as error:
+                    is_passing = conn.closed or isinstance(error, errors.SerializationFailure)
+                    # It may be left in mid-pipeline, or wrong about what the server has prepared.
+                    conn.close()
+                    # Leaving a pipeline can fail, and so hide the interrupt that caused it.
+                    if isinstance(error.__context__, KeyboardInterrupt | SystemExit):
+                        raise error.__context__ from None
+                    if not (is_passing and isinstance(error, OperationalError)):
                         raise
                 finally:
                     pool.putconn(conn)
