@@ -138,7 +138,7 @@ def test_a_models_folder_is_read_however_its_config_was_saved(tmp_path, encoding
         ("config.json", b"", "config.json is empty"),
         ("config.json", b"{}", "config.json: .* no whole number as num_hidden_layers"),
         ("config.json", b'{"n_layer": "26"}', "has '26' as n_layer. Write a whole number"),
-        ("config.json", b'{\n"n_layer": 26,\n}', "not valid JSON: .* at line 3, column 1"),
+        ("config.json", b'{\n"n_layer": 26\n]', "not valid JSON: .* at line 3, column 1"),
         ("config.json", b"[" * 100_000, "nest more than 100 deep"),
         ("model.safetensors", bytes(100), "is not a GGUF file. Give .* config.json"),
     ],

@@ -9,6 +9,7 @@ from langgraph_context.cli import main
 from langgraph_context.errors import StorageError
 from langgraph_context.postgres.connections import connect
 from langgraph_context.workers import schema, tasks
+from langgraph_context.workers.tickets import Ticket
 from tests.support.chats import chat
 from tests.workers.crew import (
     count,
@@ -49,6 +50,22 @@ def test_a_backlog_does_not_hold_up_tenants_that_come_later(ctx):
         queue.send(embed_job("a", str(number)))
     drain(ctx, concurrency=1)
     assert "".join(done) == "aaaa" + "abc" + "ab" + "ab" + "aaa"
+
+
+@pytest.mark.parametrize(
+    ("kind", "due"), [("index", None), ("embed", "2999-01-01")], ids=["upkeep", "awaiting a retry"]
+)
+def test_a_job_that_is_not_in_line_lets_nobody_overtake_a_backlog(ctx, database_url, kind, due):
+    queue = promise_workers(ctx)
+    queue.send(Ticket(kind=kind, tenant="other"))
+    rows(database_url, "UPDATE procrastinate_jobs SET scheduled_at = %s", due)
+    for number in range(6):
+        queue.send(embed_job("a", str(number)))
+    rows(database_url, "DELETE FROM procrastinate_jobs WHERE args ->> 'thread_id' < '4'")
+    for number in range(2):
+        queue.send(embed_job("b", str(number)))
+    in_order = "SELECT args ->> 'tenant' FROM procrastinate_jobs ORDER BY priority DESC, id"
+    assert [tenant for (tenant,) in rows(database_url, in_order)] == ["other", *"abab"]
 
 
 def test_a_long_job_gives_way_between_its_slices(ctx, monkeypatch):

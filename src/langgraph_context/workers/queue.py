@@ -9,7 +9,7 @@ from langgraph_context.postgres.connections import Connection
 from langgraph_context.postgres.database import Database
 from langgraph_context.postgres.queries import Queries
 from langgraph_context.scope import NO_TENANT, Scope
-from langgraph_context.workers.tickets import KINDS, Claim, ClaimLapsedError, Kind, Ticket
+from langgraph_context.workers.tickets import KINDS, Claim, ClaimLapsedError, Kind, Ticket, lane_of
 
 SQL = Queries(__file__)
 
@@ -51,6 +51,7 @@ class Queue:
 
         values = {
             "kind": ticket.kind,
+            "lane": lane_of(ticket.kind),
             "tenant": ticket.tenant,
             "subject": ticket.subject,
             "arguments": Jsonb(ticket.arguments),

@@ -23,12 +23,17 @@ WHERE lock = %(subject)s AND status = 'failed' AND args -> 'details' ->> 'digest
 -- name: send
 -- Fair queueing. A priority is a round, counted downwards. A job goes in the round now being served,
 -- or in the one after its tenant's last waiting job, so each round holds one job of each tenant.
+-- Each lane has its own rounds, and a job that awaits a retry is left behind by them.
 INSERT INTO procrastinate_jobs (queue_name, task_name, lock, args, priority)
 SELECT %(kind)s, %(kind)s, %(subject)s, %(arguments)s, least(
-    (SELECT coalesce(max(priority), 0) FROM procrastinate_jobs WHERE status = 'todo'),
+    (
+        SELECT coalesce(max(priority), 0) FROM procrastinate_jobs
+        WHERE status = 'todo' AND queue_name = ANY (%(lane)s)
+          AND (scheduled_at IS NULL OR scheduled_at <= now())
+    ),
     (
         SELECT min(priority) - 1 FROM procrastinate_jobs
-        WHERE args ->> 'tenant' = %(tenant)s AND status = 'todo'
+        WHERE args ->> 'tenant' = %(tenant)s AND status = 'todo' AND queue_name = ANY (%(lane)s)
     )
 )
 WHERE NOT EXISTS (

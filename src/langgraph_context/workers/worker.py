@@ -13,7 +13,7 @@ from langgraph_context.logs import Logger
 from langgraph_context.memory.jobs import cause_of
 from langgraph_context.workers.queue import Backlog
 from langgraph_context.workers.tasks import Tasks
-from langgraph_context.workers.tickets import Kind
+from langgraph_context.workers.tickets import Kind, lane_of
 
 try:
     from procrastinate import App
@@ -27,8 +27,6 @@ except ModuleNotFoundError as error:
 
 log = Logger(__name__)
 
-# These can take hours, so they get a place of their own and hold up no conversation's job.
-_UPKEEP: tuple[Kind, ...] = ("index", "clean_up", "age")
 _BEATS_BEFORE_STALLED = 5
 _SPARE_CONNECTIONS = 4
 _RESTART_SECONDS = 1.0
@@ -86,8 +84,8 @@ class Worker:
 
     async def _work(self, kinds: list[Kind], until_idle: bool) -> None:
         app = application(self._tasks, self._stopping.is_set)
-        prompt = [kind for kind in kinds if kind not in _UPKEEP]
-        upkeep = [kind for kind in kinds if kind in _UPKEEP]
+        prompt = [kind for kind in kinds if kind in lane_of("summary")]
+        upkeep = [kind for kind in kinds if kind not in prompt]
         parts = [
             asyncio.create_task(self._take(app, prompt, self._settings.concurrency)),
             asyncio.create_task(self._take(app, upkeep, 1)),
