@@ -74,9 +74,9 @@ class Recaller:
         self._timeout = timeout
         self._patience = Patience(first_wait=_FIRST_WAIT)
 
-    def observe(self, scope: Scope, log: Log, key: str = "") -> tuple[str, ...]:
-        """Index what is new in a log, and return what went wrong."""
-        return self._observe(self._observer.open(scope, log, key), scope, log, key)
+    def observe(self, scope: Scope, log: Log) -> tuple[str, ...]:
+        """Index what is new in a thread's main log, and return what went wrong."""
+        return self._observe(self._observer.open(scope, log, ""), scope, log, "")
 
     def await_reply(self, scope: Scope, log: Log, key: str) -> Callable[[Log], tuple[str, ...]]:
         """Return an `observe` for this log with its reply, which an erasure meanwhile cancels."""

@@ -14,15 +14,15 @@ TICKET_VERSION = 1
 #: Each kind is a Procrastinate task, on a queue of the same name.
 Kind = Literal["summary", "embed", "extract", "index", "clean_up", "age"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-# These can take hours, so they get a lane of their own and hold up no conversation's job.
-_UPKEEP: tuple[Kind, ...] = ("index", "clean_up", "age")
+#: These can take hours, so they get a lane of their own and hold up no conversation's job.
+UPKEEP: tuple[Kind, ...] = ("index", "clean_up", "age")
 
 _ORDER_FIELDS = ("cut", "digest", "limit", "ceiling", "window", "fast")
 
 
 def lane_of(kind: Kind) -> list[Kind]:
     """Return the kinds that wait for the same places in a worker as this one."""
-    return [other for other in KINDS if (other in _UPKEEP) == (kind in _UPKEEP)]
+    return [other for other in KINDS if (other in UPKEEP) == (kind in UPKEEP)]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -13,7 +13,7 @@ from langgraph_context.logs import Logger
 from langgraph_context.memory.jobs import cause_of
 from langgraph_context.workers.queue import Backlog
 from langgraph_context.workers.tasks import Tasks
-from langgraph_context.workers.tickets import Kind, lane_of
+from langgraph_context.workers.tickets import UPKEEP, Kind
 
 try:
     from procrastinate import App
@@ -84,8 +84,8 @@ class Worker:
 
     async def _work(self, kinds: list[Kind], until_idle: bool) -> None:
         app = application(self._tasks, self._stopping.is_set)
-        prompt = [kind for kind in kinds if kind in lane_of("summary")]
-        upkeep = [kind for kind in kinds if kind not in prompt]
+        prompt = [kind for kind in kinds if kind not in UPKEEP]
+        upkeep = [kind for kind in kinds if kind in UPKEEP]
         parts = [
             asyncio.create_task(self._take(app, prompt, self._settings.concurrency)),
             asyncio.create_task(self._take(app, upkeep, 1)),
