@@ -139,10 +139,12 @@ def test_a_models_folder_is_read_however_its_config_was_saved(tmp_path, encoding
         ("config.json", b"{}", "config.json: .* no whole number as num_hidden_layers"),
         ("config.json", b'{"n_layer": "26"}', "has '26' as n_layer. Write a whole number"),
         ("config.json", b'{\n"n_layer": 26\n]', "not valid JSON: .* at line 3, column 1"),
+        # Python 3.13 points at a trailing comma, and earlier ones at the brace after it.
+        ("config.json", b'{\n"n_layer": 26,\n}', "at line (2, column 14|3, column 1)\\b"),
         ("config.json", b"[" * 100_000, "nest more than 100 deep"),
         ("model.safetensors", bytes(100), "is not a GGUF file. Give .* config.json"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_file_that_is_no_model_is_refused(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
