@@ -43,7 +43,9 @@ def test_replay_runs_from_an_installation_outside_the_checkout(tmp_path, source)
     locked = tmp_path / "locked.txt"
     locked.write_text(run("uv", "export", "--frozen", "--no-emit-project", "--no-hashes", cwd=ROOT))
     run("uv", "venv", "--python", sys.executable, cwd=tmp_path)
-    run("uv", "pip", "install", "--constraint", locked, source(tmp_path / "source"), cwd=tmp_path)
+    # Named, since under `python -m uv` the default is that Python, wherever this runs.
+    install = ("uv", "pip", "install", "--python", tmp_path / ".venv", "--constraint", locked)
+    run(*install, source(tmp_path / "source"), cwd=tmp_path)
 
     example = shutil.copy(ROOT / "examples" / "bakery-move.json", tmp_path)
     command = tmp_path / ".venv" / "bin" / "langgraph-context"
